@@ -1,0 +1,46 @@
+"""A plain function as a backend."""
+
+from collections.abc import Awaitable, Callable
+
+from ..errors import BadReplyError, ConfigError
+from ..profiles import Profile, choose_profile
+from ..runtime import call_user
+from .base import Backend, Price, Reply, Request
+
+AskFunction = Callable[[str], str] | Callable[[str], Awaitable[str]]
+
+
+class FunctionBackend(Backend):
+    """Wraps `prompt -> text`, sync or async. Give a `name` to share verdicts between processes."""
+
+    def __init__(
+        self,
+        function: AskFunction,
+        *,
+        name: str | None = None,
+        profile: Profile | str | None = None,
+        context: int | None = None,
+        price: Price | None = None,
+    ) -> None:
+        self._function = function
+        self.name = name or self.name
+        self.profile = choose_profile("", profile)
+        self.context = context
+        self.price = price
+
+    async def complete(self, request: Request) -> Reply:
+        text = await call_user(self._function, request.text)
+        if not isinstance(text, str):
+            raise BadReplyError(f"the function returned {type(text).__name__}, not text")
+        return Reply(text)
+
+
+def as_backend(given: Backend | AskFunction) -> Backend:
+    if isinstance(given, Backend):
+        return given
+    if callable(given) and not isinstance(given, type):
+        return FunctionBackend(given)
+    raise ConfigError(
+        f"the backend must be a Backend or a function from prompt to text, not "
+        f"{type(given).__name__}; wrap a model name or an OpenAI client in OpenAIBackend"
+    )

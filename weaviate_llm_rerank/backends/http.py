@@ -1,0 +1,75 @@
+"""Name an HTTP failure by its cause, without repeating what the server said."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+
+import openai
+
+from .. import errors
+
+_BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|valid api key")
+_NO_MODEL = re.compile(r"model_not_found|not a valid model|invalid model|model_decommissioned")
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
+_FILTERED = re.compile(r"content_filter|content_policy|responsibleaipolicy|moderation")
+_OVERFLOW = re.compile(
+    r"maximum (context|model) length|context_length_exceeded|exceed_context_size|context window"
+    r"|prompt is too long|exceeds the maximum number of tokens|reduce the length"
+)
+
+
+def explain_failure(status: int, body: str, headers: Mapping[str, str]) -> errors.BackendError:
+    words, code = body[:4000].lower(), f"(HTTP {status})"
+    error: errors.BackendError
+    if status == 402 or _NO_CREDIT.search(words):
+        error = errors.QuotaError(f"the account is out of credit {code}")
+    elif status == 429:
+        error = errors.RateLimitError(f"rate limited {code}", _retry_after(headers))
+    elif status in (400, 403) and _FILTERED.search(words):
+        error = errors.ContentFilterError(f"the provider's content filter refused a prompt {code}")
+    elif status in (401, 403) or (status == 400 and _BAD_KEY.search(words)):
+        error = errors.AuthenticationError(f"the API key is missing or was refused {code}")
+    elif status == 404 or _NO_MODEL.search(words):
+        error = errors.ModelNotFoundError(f"no such model: check its name and the base URL {code}")
+    elif status == 413 or _OVERFLOW.search(words):
+        error = errors.ContextOverflowError(f"the prompt overflows the model's context {code}")
+    elif status in (408, 409) or (status >= 500 and headers.get("x-should-retry") != "false"):
+        error = errors.UnavailableError(f"the server is unavailable {code}", _retry_after(headers))
+    else:
+        error = errors.BackendError(f"the server refused the request {code}")
+    error.detail = body
+    return error
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        if "retry-after-ms" in headers:
+            return float(headers["retry-after-ms"]) / 1000
+        value = headers["retry-after"]
+        if value[:1].isalpha():
+            return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+        return float(value) if math.isfinite(float(value)) else None
+    return None
+
+
+@contextmanager
+def named_errors() -> Iterator[None]:
+    """Translate the SDK's errors. Their text may quote a key or a passage, so the chain is cut."""
+    try:
+        yield
+    except openai.APIStatusError as error:
+        response = error.response
+        raise explain_failure(response.status_code, response.text, response.headers) from None
+    except openai.APIConnectionError:
+        raise errors.UnavailableError("the connection to the server failed") from None
+
+
+def raise_inner_error(payload: object) -> None:
+    """OpenRouter reports some failures inside a reply that has status 200."""
+    if error := isinstance(payload, dict) and payload.get("error"):
+        code = error.get("code") if isinstance(error, dict) else None
+        raise explain_failure(code if isinstance(code, int) else 200, json.dumps(error), {})

@@ -1,0 +1,1 @@
+"""From options and documents to a ranking and its report."""

@@ -1,0 +1,121 @@
+"""Every error that the package raises. No message holds a key, a query or a passage."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class RerankError(Exception):
+    """The base of all our errors."""
+
+
+class ConfigError(RerankError, ValueError):
+    """An option, rule or setting is wrong."""
+
+
+class InputError(RerankError, ValueError):
+    """A query, document or file is unusable, or past a limit."""
+
+
+class MissingExtraError(RerankError, ImportError):
+    """A feature needs an extra that is not installed."""
+
+
+class SearchTimeoutError(RerankError, TimeoutError):
+    """Weaviate outlasted the deadline, so there is nothing to return."""
+
+
+class BackendError(RerankError):
+    """A call gave no verdict. Unless `on_error` says to raise, it ends up in the report."""
+
+    detail: str = ""
+    """The server's own words. They may quote a key or a passage, so they are never logged."""
+
+
+class SetupError(BackendError):
+    """The backend is set up wrongly, and trying again cannot help."""
+
+
+class AuthenticationError(SetupError):
+    """The API key was refused."""
+
+
+class ModelNotFoundError(SetupError):
+    """The server does not have the model."""
+
+
+class UnavailableError(BackendError):
+    """The server is down or busy. The only kind that is retried."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RateLimitError(UnavailableError):
+    """The server asks for fewer requests."""
+
+
+class QuotaError(BackendError):
+    """The account has no credit left."""
+
+
+class ContextOverflowError(BackendError):
+    """The prompt does not fit the model's context."""
+
+
+class ContentFilterError(BackendError):
+    """The provider's filter, or the model, refused the content."""
+
+
+class ParameterError(BackendError):
+    """The server refused a request parameter, which the backend leaves out from now on."""
+
+
+class BadReplyError(BackendError):
+    """The reply holds no verdict."""
+
+
+class DeadlineError(BackendError, TimeoutError):
+    """The model did not answer in time."""
+
+
+class CircuitOpenError(BackendError):
+    """The backend keeps failing, so no call was made."""
+
+
+class BudgetError(BackendError):
+    """The call would pass the query's cap or the period's budget."""
+
+
+class NotRerankedWarning(UserWarning):
+    """A part of a wrapped collection was used that cannot keep the reranked order."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into the command that mends it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{error.name} is not installed: pip install 'weaviate-llm-rerank[{extra}]'"
+        ) from error
+
+
+def describe(error: "ValidationError", known: Iterable[str] = ()) -> str:
+    """Pydantic's first complaint in one line, without the value that it was given."""
+    problem = error.errors()[0]
+    name = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
+    if problem["type"] == "extra_forbidden":
+        return f"{name!r} is unknown{suggestion(name, known)}"
+    return f"{name}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name, list(known), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""

@@ -1,0 +1,1 @@
+"""Runs rounds of calls: concurrency, deadline, retries, caps and caches."""

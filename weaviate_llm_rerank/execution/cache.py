@@ -1,0 +1,122 @@
+"""Where verdicts are kept. A cache stores text and knows nothing of its meaning."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from cachetools import TTLCache
+
+from ..errors import ConfigError, needs_extra
+from ..runtime import forget, per_process
+from .breaker import Breaker
+
+logger = logging.getLogger("weaviate_llm_rerank")
+
+
+class Cache(ABC):
+    """Both methods run on the reranker's own event loop. An error in either is only a miss."""
+
+    @abstractmethod
+    async def get(self, key: str) -> str | None: ...
+
+    @abstractmethod
+    async def put(self, key: str, value: str, *, replace: bool) -> str:
+        """Store `value` if `key` is free or `replace` is set, and return what the key now holds.
+
+        That the first writer wins is what keeps racing pages in one order.
+        """
+
+    async def aclose(self) -> None:  # noqa: B027 - not every cache holds a connection
+        """Release connections."""
+
+
+class MemoryCache(Cache):
+    """Keeps up to `max_bytes` of verdicts in this process, each for `ttl` seconds."""
+
+    def __init__(self, *, max_bytes: int = 16_000_000, ttl: float = 3600) -> None:
+        self._max_bytes = max_bytes
+        self._ttl = ttl
+
+    @per_process
+    def _entries(self) -> TTLCache[str, str]:
+        overhead = 400  # The key, and the bookkeeping around it.
+        return TTLCache(self._max_bytes, self._ttl, getsizeof=lambda text: len(text) + overhead)
+
+    async def get(self, key: str) -> str | None:
+        return self._entries.get(key)
+
+    async def put(self, key: str, value: str, *, replace: bool) -> str:
+        if replace:
+            self._entries.pop(key, None)
+        return self._entries.setdefault(key, value)
+
+
+class RedisCache(Cache):
+    """Shares verdicts, and any `Budget`, between processes. Needs Redis 7 or later."""
+
+    def __init__(
+        self,
+        url: str = "redis://localhost:6379",
+        *,
+        ttl: float = 3600,
+        prefix: str = "weaviate-llm-rerank:",
+        timeout: float = 0.2,
+    ) -> None:
+        self._url = url
+        self._ttl_ms = int(ttl * 1000)
+        self._prefix = prefix
+        self._timeout = timeout
+        _ = self._client  # Fail now on a bad URL or a missing extra.
+
+    @per_process
+    def _client(self) -> Any:
+        with needs_extra("redis"):
+            from redis.asyncio import Redis
+        try:
+            return Redis.from_url(self._url, decode_responses=True, encoding_errors="replace")
+        except ValueError:
+            raise ConfigError("a Redis URL starts with redis://, rediss:// or unix://") from None
+
+    @per_process
+    def _breaker(self) -> Breaker:
+        return Breaker(threshold=2)
+
+    async def _send(self, command: Callable[[], Any]) -> Any:
+        """The command's result, or `None` while Redis is away."""
+        if not self._breaker.admits():
+            return None
+        try:
+            async with asyncio.timeout(self._timeout):
+                result = await command()
+        except Exception as error:
+            self._breaker.failed()
+            logger.warning("Redis failed (%s); going on without it", type(error).__name__)
+            return None
+        self._breaker.succeeded()
+        return result
+
+    async def get(self, key: str) -> str | None:
+        value: str | None = await self._send(lambda: self._client.get(self._prefix + key))
+        return value
+
+    async def put(self, key: str, value: str, *, replace: bool) -> str:
+        earlier = await self._send(
+            lambda: self._client.set(
+                self._prefix + key, value, px=self._ttl_ms, nx=not replace, get=True
+            )
+        )
+        return value if replace or earlier is None else str(earlier)
+
+    async def add(self, key: str, amount: float, ttl: int) -> float | None:
+        """Add to a counter, and return its total."""
+        key = self._prefix + key
+        results = await self._send(
+            lambda: self._client.pipeline().incrbyfloat(key, amount).expire(key, ttl).execute()
+        )
+        return None if results is None else float(results[0])
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+        forget(self)
