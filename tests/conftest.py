@@ -1,0 +1,83 @@
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import weaviate
+from hypothesis import settings
+
+from weaviate_llm_rerank import OpenAIBackend
+
+from . import library, servers
+from .judges import Judge
+from .model_server import ModelServer
+from .weaviate_stand_in import StandIn
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "RERANK_", "WEAVIATE_", "VLLM_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def judge():
+    return Judge()
+
+
+@pytest.fixture
+def model():
+    server = ModelServer()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def backend(model):
+    return OpenAIBackend("some-model", base_url=model.url, api_key="sk-secret")
+
+
+@pytest.fixture
+def stand_in():
+    server = StandIn()
+    with weaviate.connect_to_local(**servers.address(server)) as client:
+        yield SimpleNamespace(server=server, client=client, name="Article", tenanted="Article")
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def real(tmp_path_factory):
+    names = ["RerankTest", "RerankTestTenants"]
+    with (
+        servers.real_weaviate(tmp_path_factory.mktemp("weaviate")) as server,
+        weaviate.connect_to_local(**servers.address(server)) as client,
+    ):
+        servers.wait_until(client.is_ready)
+        library.load(client, names[0])
+        library.load(client, names[1], tenants=["a", "b"])
+        yield SimpleNamespace(server=server, client=client, name=names[0], tenanted=names[1])
+        client.collections.delete([*names, *(f"{name}Guide" for name in names)])
+
+
+@pytest.fixture(params=["stand_in", "real"])
+def site(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def redis_server():
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
+    port = servers.free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with servers.running(command, port) as process:
+        yield SimpleNamespace(url=f"redis://127.0.0.1:{port}", process=process)

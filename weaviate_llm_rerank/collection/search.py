@@ -1,0 +1,164 @@
+"""One search on a wrapped collection: fetch a pool, rerank it, return a page."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from weaviate.collections import CollectionAsync
+from weaviate.exceptions import WeaviateBaseError
+
+from ..core.answering import Answer, answer
+from ..core.inputs import check_count
+from ..core.job import Engine, Job
+from ..core.options import MAX_POOL, Options, is_native, rules_of
+from ..core.ranking import Hit, Ranking
+from ..errors import ConfigError, InputError, SearchTimeoutError
+from ..runtime import in_thread, on_caller_loop
+from . import results
+from .projection import Selection, view_of
+from .schema import links_among
+
+_DEFAULT_LIMIT = 10  # Weaviate's own.
+_DEFAULT_POOL = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """A collection, with the reranker and options that it was wrapped in."""
+
+    collection: Any
+    engine: Engine
+    options: Options
+    links: dict[frozenset[str], frozenset[str]] = field(default_factory=dict)
+    """For paths that were checked against the schema: the references among them."""
+
+
+class Search:
+    """Made in the caller's thread; `page` or `answer` then runs on the shared loop."""
+
+    def __init__(
+        self, source: Source, method: str, text: str, options: Options, arguments: dict[str, Any]
+    ) -> None:
+        collection = source.collection
+        self._job = Job(source.engine, options, text, scope=(collection.name, collection.tenant))
+        self._source = source
+        self._method = getattr(collection.query, method)
+        self._arguments = arguments
+        if not options["properties"]:
+            raise ConfigError("say which properties the model may see, as in properties=['title']")
+        self._paths = frozenset([*options["properties"], *(r.property for r in rules_of(options))])
+        for name in ("limit", "offset"):
+            check_count(name, arguments.get(name))
+        if is_native(options["prefilter"]):
+            if arguments.get("rerank"):
+                raise ConfigError(
+                    "give Weaviate's Rerank as either rerank= or prefilter=, not both"
+                )
+            native = options["prefilter"]
+            arguments["rerank"] = native.model_copy(update={"query": native.query or text})
+        # The client's own reading of TypedDicts, and of the collection's default model.
+        self._asked = Selection.of(
+            collection.query._parse_return_properties(arguments.get("return_properties")),
+            collection.query._parse_return_references(arguments.get("return_references")),
+        )
+
+    async def page(self) -> Any:
+        job = self._job
+        with job.running():
+            if not job.query.strip() and not job.options["rules"]:
+                fetched = await self._ask(self._method, **self._arguments)
+                job.skip_reason = "there is no query text"
+                return results.untouched(fetched, await job.conclude())
+            fetched, hits, dropped, _ = await self._rank()
+            ranking = Ranking(hits, await job.conclude(), dropped)
+            if group_by := self._arguments.get("group_by"):
+                return results.regrouped(fetched, ranking, group_by.number_of_groups)
+            return results.scored(fetched, ranking)
+
+    async def answer(self, context_tokens: int) -> Answer[Any]:
+        with self._job.running():
+            _, hits, _, views = await self._rank()
+            return await answer(self._job, hits, views, context_tokens)
+
+    async def _rank(self) -> tuple[Any, list[Hit[Any]], list[Hit[Any]], list[Mapping[str, object]]]:
+        pool, offset, limit, overrides = self._extent()
+        if pool > MAX_POOL:
+            raise InputError(f"a pool holds at most {MAX_POOL:,} candidates")
+        # Only a dotted path can follow a reference, so plain names need no look at the schema.
+        links = await self._links() if any("." in path for path in self._paths) else frozenset()
+        wider = self._asked.widened(self._paths, links)
+        fetch = partial(
+            self._ask,
+            self._method,
+            **self._arguments
+            | {"return_properties": wider.properties, "return_references": wider.references}
+            | overrides,
+        )
+        fetched = await fetch()
+        objects = results.distinct(fetched.objects)
+        extra = []
+        if offset + limit > pool == len(objects):
+            # A deeper hybrid search scores differently, so it may only add to the pool.
+            extra = (await fetch(limit=offset + limit)).objects
+            objects = results.distinct([*objects, *extra])
+        views = [view_of(item, self._paths) for item in objects]
+        if views and not all(
+            any(path.partition(".")[0] in view for view in views) for path in self._paths
+        ):
+            with suppress(WeaviateBaseError):  # Reading the schema takes a permission of its own.
+                await self._links()
+        for item in [*fetched.objects, *extra]:
+            self._asked.restore(item)
+        hits, dropped = await self._job.rank(objects, views, pool=pool, offset=offset, limit=limit)
+        return fetched, hits, dropped, views
+
+    def _extent(self) -> tuple[int, int, int, dict[str, Any]]:
+        """The pool's size, the page's offset and limit, and the arguments that fetch the pool."""
+        arguments, candidates = self._arguments, self._job.options["candidates"]
+        offset, limit = arguments.get("offset") or 0, arguments.get("limit") or 0
+        if diversity := arguments.get("diversity_selection"):
+            # MMR picks the page out of `limit` objects, and pages by itself. We order its pick.
+            picked = diversity.limit or limit or _DEFAULT_LIMIT
+            return picked, 0, picked, {"limit": max(limit, candidates or 0) or None}
+        # A later page must not grow the pool, or it would slice another order.
+        pool = candidates or max(_DEFAULT_POOL, 0 if offset else limit)
+        if group_by := arguments.get("group_by"):
+            # Weaviate groups its first `limit` hits. So do we, once they are reranked.
+            members = min(group_by.number_of_groups * group_by.objects_per_group, MAX_POOL)
+            pool = max(pool, offset + (limit or members))
+            every = group_by.model_copy(update={"number_of_groups": pool})
+            return (
+                pool,
+                offset,
+                limit or pool - offset,
+                {"limit": pool, "offset": None, "group_by": every},
+            )
+        return pool, offset, limit or _DEFAULT_LIMIT, {"limit": pool, "offset": None}
+
+    async def _links(self) -> frozenset[str]:
+        known = self._source.links
+        if self._paths not in known:
+            config = await self._ask(self._source.collection.config.get)
+            known[self._paths] = links_among(self._paths, config)
+        return known[self._paths]
+
+    async def _ask(self, method: Callable[..., Any], **arguments: Any) -> Any:
+        """Call Weaviate within the deadline. Its own errors pass through."""
+
+        async def on_async_client() -> Any:
+            return await method(**arguments)
+
+        timeout = asyncio.timeout_at(self._job.run.deadline)
+        try:
+            async with timeout:
+                if isinstance(self._source.collection, CollectionAsync):
+                    return await on_caller_loop(on_async_client())
+                return await in_thread(partial(method, **arguments))
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            seconds = self._job.run.seconds
+            raise SearchTimeoutError(f"Weaviate did not answer within {seconds:g} s") from None
