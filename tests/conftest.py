@@ -1,8 +1,10 @@
 import os
 import shutil
+import threading
 from types import SimpleNamespace
 
 import pytest
+import uvicorn
 import weaviate
 from hypothesis import settings
 
@@ -81,3 +83,20 @@ def redis_server():
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with servers.running(command, port) as process:
         yield SimpleNamespace(url=f"redis://127.0.0.1:{port}", process=process)
+
+
+@pytest.fixture
+def serve():
+    """Starts an app on a free port, and gives its address."""
+    started = []
+
+    def start(app):
+        server = uvicorn.Server(uvicorn.Config(app, port=servers.free_port(), log_level="error"))
+        threading.Thread(target=server.run, daemon=True).start()
+        servers.wait_until(lambda: server.started)
+        started.append(server)
+        return f"http://127.0.0.1:{server.config.port}"
+
+    yield start
+    for server in started:
+        server.should_exit = True

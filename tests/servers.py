@@ -49,7 +49,12 @@ def real_weaviate(folder):
     if url := urlsplit(os.environ.get("TEST_WEAVIATE_URL", "")).netloc:
         host, _, port = url.partition(":")
         grpc_port = int(os.environ.get("TEST_WEAVIATE_GRPC_PORT", 50051))
-        yield SimpleNamespace(host=host, port=int(port or 8080), grpc_port=grpc_port)
+        yield SimpleNamespace(
+            host=host,
+            port=int(port or 8080),
+            grpc_port=grpc_port,
+            shares_loopback=host == "127.0.0.1",
+        )
     elif binary := shutil.which("weaviate"):
         yield from _binary(binary, folder)
     elif (
@@ -63,6 +68,7 @@ def real_weaviate(folder):
                 host=container.get_http_host(),
                 port=int(container.get_http_port()),
                 grpc_port=int(container.get_grpc_port()),
+                shares_loopback=False,
             )
     else:
         pytest.skip("no real Weaviate: set TEST_WEAVIATE_URL, install `weaviate`, or run Docker")
@@ -84,7 +90,9 @@ def _binary(binary, folder):
     port = free_port()
     command = [binary, "--host", "127.0.0.1", "--port", str(port), "--scheme", "http"]
     with running(command, port, env=settings):
-        yield SimpleNamespace(host="127.0.0.1", port=port, grpc_port=int(settings["GRPC_PORT"]))
+        yield SimpleNamespace(
+            host="127.0.0.1", port=port, grpc_port=int(settings["GRPC_PORT"]), shares_loopback=True
+        )
 
 
 def address(server):

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from .backends.http import named_errors
+from .backends.local import fastest_cpu_dtype
 from .backends.openai import connect
 from .errors import BadReplyError, ModelNotFoundError, needs_extra
 from .runtime import forget, in_thread, per_process, run
@@ -50,9 +51,11 @@ class CrossEncoder(Prefilter):
         with needs_extra("local"):
             import sentence_transformers
         try:
-            return sentence_transformers.CrossEncoder(self._model_name, **self._model_args)
+            model = sentence_transformers.CrossEncoder(self._model_name, **self._model_args)
         except OSError as error:
             raise ModelNotFoundError(f"cannot load the model {self._model_name!r}") from error
+        is_ours_to_tune = model.device.type == "cpu" and not self._model_args
+        return model.to(fastest_cpu_dtype()) if is_ours_to_tune else model
 
     @per_process
     def _busy(self) -> threading.Lock:
@@ -95,7 +98,7 @@ class RerankEndpoint(Prefilter):
 
     @per_process
     def _client(self) -> Any:
-        return connect(self._url, self._api_key)
+        return connect(self, self._url, self._api_key)
 
     async def ascore(self, query: str, texts: Sequence[str]) -> list[float]:
         documents = [text or "(empty)" for text in texts]  # Some services refuse an empty text.

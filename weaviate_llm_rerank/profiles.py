@@ -20,7 +20,7 @@ class Profile:
     """Fields: `query`, `passage`, and `task` if the model follows instructions."""
     follows_instructions: bool = False
     titled: bool = False
-    """Show a passage as `Title: ... Content: ...`, as rank_llm's models were trained."""
+    """Show a passage as `Title: ... Content: ...`, with its mojibake mended, as rank_llm does."""
     first_token: bool = False
     """Name passages by letter, and read the order from the first token's probabilities."""
     context: int | None = None
@@ -56,7 +56,7 @@ def _rank_llm(identifier: str, example: str) -> Profile:
 
 PROFILES = {
     "chat": CHAT,
-    "flan": replace(CHAT, system=None, listwise=None, context=512),
+    "flan": replace(CHAT, system=None, listwise=None, titled=True, context=512),
     "rank_zephyr": _rank_llm("numerical", "[2] > [1]"),
     "rank_vicuna": _rank_llm("numerical", "[4] > [2]"),
     "first": replace(_rank_llm("alphabetical", "[B] > [A]"), first_token=True),
@@ -69,6 +69,7 @@ PROFILES = {
             "<Instruct>: Given a web search query, retrieve relevant passages that answer the "
             "query\n<Query>: {query}\n<Document>: {passage}"
         ),
+        titled=True,
     ),
 }
 

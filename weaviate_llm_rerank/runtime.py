@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import anyio
 import anyio.to_thread
@@ -73,6 +73,17 @@ class per_process(Generic[T]):  # noqa: N801 - a decorator, like cached_property
 def forget(owner: object) -> None:
     """Drop an object's `per_process` values, so that its next use makes new ones."""
     _processes[-1].state.pop(owner, None)
+
+
+def close_with(owner: object, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Close a connection on the shared loop, should its owner be collected unclosed."""
+    process = _processes[-1]
+
+    def close_soon() -> None:
+        if process is _processes[-1] and process.loop:
+            asyncio.run_coroutine_threadsafe(close(), process.loop)
+
+    finalize(owner, close_soon).atexit = False
 
 
 def _submit(work: Coroutine[Any, Any, T], caller: asyncio.AbstractEventLoop | None) -> Future[T]:

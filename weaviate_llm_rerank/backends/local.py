@@ -11,6 +11,14 @@ from .base import Backend, Reply, Request
 from .vllm import chat_settings
 
 
+def fastest_cpu_dtype() -> Any:
+    """bfloat16 is two to three times as fast where the CPU has it, and far slower elsewhere."""
+    import torch
+
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
+
+
 class LocalBackend(Backend):
     """A Hugging Face model, by name or folder. It needs no key and no GPU.
 
@@ -34,15 +42,16 @@ class LocalBackend(Backend):
     @per_process
     def _loaded(self) -> tuple[Any, Any]:
         with needs_extra("local"):
-            import torch
             import transformers
+
+            dtype = fastest_cpu_dtype()
 
         try:
             config = transformers.AutoConfig.from_pretrained(self._model_name)
             kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
             return (
                 transformers.AutoTokenizer.from_pretrained(self._model_name),
-                getattr(transformers, kind).from_pretrained(self._model_name, dtype=torch.float32),
+                getattr(transformers, kind).from_pretrained(self._model_name, dtype=dtype),
             )
         except OSError as error:
             raise ModelNotFoundError(f"cannot load the model {self._model_name!r}") from error

@@ -12,14 +12,14 @@ import openai.resources.chat  # The SDK would import this during the first query
 
 from ..errors import BackendError, ConfigError, ParameterError
 from ..profiles import Profile, choose_profile
-from ..runtime import forget, in_thread, per_process
+from ..runtime import close_with, forget, in_thread, per_process
 from .base import Backend, Price, Reply, Request
 from .completion import read_completion
 from .http import named_errors
 from .providers import PROVIDERS, choose_provider, list_price
 
 
-def connect(base_url: str, api_key: str | None) -> openai.AsyncOpenAI:
+def connect(owner: object, base_url: str, api_key: str | None) -> openai.AsyncOpenAI:
     """A client that leaves retries and time-outs to the executor."""
     client = openai.AsyncOpenAI(
         base_url=base_url,
@@ -33,6 +33,7 @@ def connect(base_url: str, api_key: str | None) -> openai.AsyncOpenAI:
         # The SDK fills these from OPENAI_* variables, which are not meant for other servers.
         client.organization = client.project = None
         client._custom_headers = {}
+    close_with(owner, client.close)
     return client
 
 
@@ -94,7 +95,7 @@ class OpenAIBackend(Backend):
     def _client(self) -> Any:
         if self._given_client is not None:
             return self._given_client.with_options(max_retries=0)
-        return connect(self._base_url, self._api_key)
+        return connect(self, self._base_url, self._api_key)
 
     async def complete(self, request: Request) -> Reply:
         wanted = await self._parameters(request)

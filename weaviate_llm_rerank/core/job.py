@@ -34,8 +34,6 @@ T = TypeVar("T")
 
 logger = logging.getLogger("weaviate_llm_rerank")
 
-_PREVIEW_CHARS = 120
-
 
 @dataclass(frozen=True)
 class Engine:
@@ -166,7 +164,7 @@ class Job:
                     rank=rank,
                     rules=tuple(editorial.touched.get(position, ())),
                     reason=reasons.get(position),
-                    preview=_preview(passages[position]) if position < len(passages) else "",
+                    passage=passages[position] if position < len(passages) else Passage(""),
                 )
                 for rank, position in enumerate(positions, first_rank)
             ]
@@ -289,8 +287,3 @@ class Job:
             except Exception as error:
                 logger.warning("the on_report hook raised %s", type(error).__name__)
         return report
-
-
-def _preview(passage: Passage) -> str:
-    text = passage.plain
-    return text if len(text) <= _PREVIEW_CHARS else f"{text[: _PREVIEW_CHARS - 3]}..."

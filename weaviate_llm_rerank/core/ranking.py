@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, TypeVar, overload
 
+from ..prompts.passages import Passage
 from .report import Report
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 D = TypeVar("D")
+
+_PREVIEW_CHARS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +27,13 @@ class Hit(Generic[D]):
     """The rules that touched it."""
     reason: str | None = None
     """The model's reason, with `explain=True`."""
-    preview: str = field(default="", repr=False)
+    passage: Passage = field(default=Passage(""), repr=False, compare=False)
+    """What the model was shown of it."""
+
+    @property
+    def preview(self) -> str:
+        text = self.passage.plain
+        return text if len(text) <= _PREVIEW_CHARS else f"{text[: _PREVIEW_CHARS - 3]}..."
 
     @property
     def first_stage_rank(self) -> int:

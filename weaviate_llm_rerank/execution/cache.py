@@ -9,7 +9,7 @@ from typing import Any
 from cachetools import TTLCache
 
 from ..errors import ConfigError, needs_extra
-from ..runtime import forget, per_process
+from ..runtime import close_with, forget, per_process
 from .breaker import Breaker
 
 logger = logging.getLogger("weaviate_llm_rerank")
@@ -75,9 +75,11 @@ class RedisCache(Cache):
         with needs_extra("redis"):
             from redis.asyncio import Redis
         try:
-            return Redis.from_url(self._url, decode_responses=True, encoding_errors="replace")
+            client = Redis.from_url(self._url, decode_responses=True, encoding_errors="replace")
         except ValueError:
             raise ConfigError("a Redis URL starts with redis://, rediss:// or unix://") from None
+        close_with(self, client.aclose)
+        return client
 
     @per_process
     def _breaker(self) -> Breaker:

@@ -55,7 +55,7 @@ class Passage:
     def plain(self) -> str:
         """Words only, for cross-encoders and for tables."""
         quoted = [value[1:-1] for _, value in self.facts if value.startswith('"')]
-        return " ".join(filter(None, [*quoted, self.text]))
+        return " - ".join(filter(None, [*quoted, self.text]))
 
     def line(self) -> str:
         return f"{_labelled(self.facts)} {self.text}".strip()

@@ -94,7 +94,7 @@ class _PassageTask(ABC):
         """What precedes the task. It follows the passages, so prompts can share a cached prefix."""
         shown = [self.material.passages[position] for position in self.question.passages]
         lines = []
-        if any(passage.facts for passage in shown):
+        if not self.brief.profile.titled and any(passage.facts for passage in shown):
             lines.append("Only the braces that open a passage hold its true properties.")
         if self.brief.instructions or any(passage.has_date for passage in shown):
             lines.append(f"Today is {self.material.today}.")

@@ -18,7 +18,7 @@ def rank_windows(
     asked = []
     for window, count, times in zip(windows, counts, samples, strict=True):
         # A vote on the last places needs to know who only just missed them.
-        spare = count * 3 // 10 if times > 1 else 0
+        spare = count // 5 if times > 1 else 0
         orders = input_orders(window, times)
         asked.append([Question(order, min(count + spare, len(window))) for order in orders])
     answers = iter((yield [question for questions in asked for question in questions]))

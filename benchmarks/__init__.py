@@ -1,0 +1,1 @@
+"""Benchmarks. Their method and figures are in docs/benchmarks.md."""

@@ -1,0 +1,138 @@
+"""A simulated judge behind a simulated server. The model's name is "judge/seed/clock"."""
+
+import asyncio
+import random
+import re
+import time
+from collections import Counter, defaultdict
+from functools import cache, lru_cache
+from importlib.metadata import distribution
+
+import ftfy
+import sentencepiece
+
+from .data import Folder, read_table
+from .loopback import completion
+
+# Fitted to RankVicuna's recorded replies (castorini/rank_llm), in units of the passing noise.
+POSITION_EFFECT = [0.65, 0.21, 0.04, -0.14, -0.05, -0.09, -0.10, -0.25, -0.20, 0.08]
+POSITION_EFFECT += [0.53, 0.38, 0.34, 0.12, 0.08, -0.03, -0.18, -0.17, -0.36, -0.87]
+TOP_GRADE_WORTH = 3.75  # Gives the sliding window about RankZephyr's published nDCG on DL19.
+NO_OPINION = -2
+
+HOSTED_FIXED_SECONDS, HOSTED_OUTPUT_RATE = 0.45, 130
+H100_INPUT_RATE, H100_OUTPUT_RATE = 25_000, 120
+
+_PASSAGE = re.compile(r"^\[(\d+|[A-Z])\] (.*)|^Document (\d+):\n(.*)", re.MULTILINE)
+_QUERY = re.compile(r"^(?:Search Query|Query|Question): (.*)", re.MULTILINE)
+_COUNT = re.compile(r"Rank the top (\d+) of")
+_OPENING = 24
+
+
+@lru_cache(maxsize=100_000)
+def _letters(text):
+    """What survives every peer's clean-up of a text."""
+    return re.sub(r"[^a-z0-9]", "", text[:2000].lower())
+
+
+def _shared_length(one, other):
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
+
+
+class Simulator:
+    def __init__(self, path, runs, opinions):
+        folder = Folder(path, runs)
+        self._qrels, self._opinions = folder.qrels, read_table(opinions) if opinions else {}
+        self._top_grade = max(max(grades.values()) for grades in folder.qrels.values())
+        self._queries = {_letters(text): key for key, text in folder.queries.items()}
+        self._openings = defaultdict(dict)
+        for run in folder.runs.values():
+            for key in folder.queries:
+                for doc in run.get(key, ()):
+                    for text in map(
+                        _letters, {folder.texts[doc], ftfy.fix_text(folder.texts[doc])}
+                    ):
+                        self._openings[key, text[:_OPENING]].setdefault(text, doc)
+        file = distribution("mistral-common").locate_file("mistral_common/data/tokenizer.model.v1")
+        tokenizer = sentencepiece.SentencePieceProcessor(str(file))
+        self._line_tokens = lru_cache(100_000)(lambda line: len(tokenizer.encode(line)))
+        self._busy_until = Counter()
+        self._totals = Counter()
+
+    def _tokens(self, messages):
+        """Mistral's count, and eight a message for the chat template."""
+        lines = [line for message in messages for line in message["content"].split("\n")]
+        halves = (half for line in lines for half in line.split(" ", 1))  # For the cache's sake.
+        return sum(map(self._line_tokens, halves)) + len(lines) + 8 * len(messages)
+
+    def _document(self, query, text):
+        """The judge knows a passage by its first words, so cannot tell what an excerpt costs."""
+        letters = _letters(text)
+        alike = self._openings.get((query, letters[:_OPENING]), {})
+        self._totals["unknown"] += not alike
+        return alike.get(letters) or alike.get(
+            max(alike, key=lambda whole: _shared_length(whole, letters), default=None)
+        )
+
+    @cache  # noqa: B019 - one simulator lives as long as its process
+    def _opinion(self, judge, seed, query, document):
+        if judge == "opinions":
+            return self._opinions.get(query, {}).get(document, NO_OPINION)
+        lasting = random.Random(f"{seed} {query} {document}").gauss(0, 1)
+        return TOP_GRADE_WORTH * self._qrels[query].get(document, 0) / self._top_grade + lasting
+
+    async def __call__(self, path, body):
+        arrived = time.monotonic()
+        if path == "/totals":
+            totals, self._totals = self._totals, Counter()
+            return 200, totals
+        if path == "/tokenize":
+            count = self._tokens(body.get("messages", []))
+            return 200, {
+                "count": count,
+                "max_model_len": 4096,
+                "tokens": [*body.get("prompt", "").encode()],
+            }
+
+        judge, seed, clock = body["model"].split("/")
+        prompt = "\n".join(message["content"] for message in body["messages"])
+        query = self._queries[_letters(_QUERY.findall(prompt)[-1])]
+        # LlamaIndex's prompt has an example, whose numbers the real passages overwrite.
+        shown = {
+            a or c: b or d for a, b, c, d in _PASSAGE.findall(prompt.rpartition("try this now:")[2])
+        }
+        noise = random.Random(f"{seed} {prompt}")
+        felt = {
+            name: self._opinion(judge, seed, query, self._document(query, text))
+            + POSITION_EFFECT[slot * 20 // len(shown)]
+            + noise.gauss(0, 1)
+            for slot, (name, text) in enumerate(shown.items())
+        }
+        text, logprobs = self._answer(body, prompt, felt)
+        read, written = self._tokens(body["messages"]), self._line_tokens(text)
+        self._totals.update(calls=1, read=read, written=written)
+        await asyncio.sleep(self._done_at(arrived, clock, query, read, written) - time.monotonic())
+        return completion(text, read=read, written=written, logprobs=logprobs)
+
+    def _answer(self, body, prompt, felt):
+        order = sorted(felt, key=lambda name: -felt[name])
+        if body.get("logprobs"):
+            return order[0], felt
+        if "Doc: 9, Relevance: 7" in prompt:
+            grades = {name: min(10, round(3 + 1.4 * felt[name])) for name in order}
+            return "\n".join(f"Doc: {n}, Relevance: {g}" for n, g in grades.items() if g > 2), None
+        if held := body.get("structured_outputs"):
+            order = order[: int(re.search(r"\{(\d+)\}$", held["regex"])[1]) + 1]
+        elif asked := _COUNT.search(prompt):
+            order = order[: int(asked[1])]
+        return " > ".join(f"[{name}]" for name in order), None
+
+    def _done_at(self, arrived, clock, query, read, written):
+        if clock == "instant":
+            return arrived
+        if clock == "hosted":
+            return arrived + HOSTED_FIXED_SECONDS + written / HOSTED_OUTPUT_RATE
+        # "h100" gives each query a card of its own, so that several can be timed at once.
+        card = query if clock == "h100" else "shared"
+        self._busy_until[card] = max(arrived, self._busy_until[card]) + read / H100_INPUT_RATE
+        return self._busy_until[card] + written / H100_OUTPUT_RATE

@@ -1,0 +1,102 @@
+"""The examples, and every Python snippet in the README and the docs."""
+
+import ast
+import asyncio
+import inspect
+import re
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import weaviate_llm_rerank
+from weaviate_llm_rerank import OpenAIBackend, Reranker, load_rules
+from weaviate_llm_rerank.config import Config
+from weaviate_llm_rerank.core.options import NAMES
+from weaviate_llm_rerank.server import create_app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def run_example(name, site, monkeypatch):
+    settings = {
+        "HOST": site.server.host,
+        "PORT": site.server.port,
+        "GRPC_PORT": site.server.grpc_port,
+    }
+    for key, value in (settings | {"COLLECTION": site.name}).items():
+        monkeypatch.setenv(f"WEAVIATE_{key}", str(value))
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    sys.modules.pop("settings", None)
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+
+@pytest.mark.parametrize(
+    "name", ["drop_in", "async_search", "rag", "editorial", "rank_zephyr", "custom_backend"]
+)
+def test_an_example_runs(name, stand_in, model, monkeypatch, capsys):
+    monkeypatch.setenv("RERANK_BASE_URL", model.url)
+    monkeypatch.setenv("RERANK_MODEL", "some-model")
+    run_example(name, stand_in, monkeypatch)
+    assert model.requests and "ok; " in capsys.readouterr().out
+
+
+def test_the_native_module_example_runs(real, serve, judge, monkeypatch, capsys):
+    if not real.server.shares_loopback:
+        pytest.skip("this Weaviate cannot reach our loopback")
+    monkeypatch.setenv("RERANK_SERVER_URL", serve(create_app(Reranker(judge))))
+    run_example("native_module", real, monkeypatch)
+    assert judge.prompts and capsys.readouterr().out.startswith("1.00 The ferry")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_a_pages_snippets_run(page, stand_in, model, judge, monkeypatch, tmp_path):
+    """Snippets may take `client`, `backend`, `reranker`, `articles` and `ask_llm` as given."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "examples/rules.toml", tmp_path)
+    (tmp_path / "rules.toml").write_text(
+        (tmp_path / "rules.toml").read_text().replace("source", "desk")
+    )
+    # Whatever address a snippet names, it reaches the loopback model.
+    real_connect = weaviate_llm_rerank.backends.openai.connect
+    monkeypatch.setattr(
+        "weaviate_llm_rerank.backends.openai.connect",
+        lambda owner, url, key: real_connect(owner, model.url, key),
+    )
+    backend = OpenAIBackend("gpt-4.1-mini", base_url=model.url)
+    reranker = Reranker(backend, on_error="raise")
+    articles = reranker.wrap(
+        stand_in.client.collections.use("Article"), properties=["title", "body"]
+    )
+    names = {
+        "client": stand_in.client,
+        "backend": backend,
+        "reranker": reranker,
+        "articles": articles,
+        "ask_llm": judge,
+    }
+    for snippet in blocks(page, "python"):
+        result = eval(compile(snippet, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+        if inspect.iscoroutine(result):
+            asyncio.run(result)
+
+
+def test_the_docs_settings_files_load_and_their_links_and_options_are_whole(tmp_path):
+    shutil.copy(ROOT / "examples/rules.toml", tmp_path)
+    for page in PAGES:
+        for text in blocks(page, "toml"):
+            (tmp_path / "a.toml").write_text(text)
+            assert (load_rules if "[[rules]]" in text else Config.load)(tmp_path / "a.toml")
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / link).exists(), link
+    reference = (ROOT / "docs/options.md").read_text(encoding="utf-8")
+    assert [name for name in NAMES if f"| `{name}` |" not in reference] == []

@@ -1,0 +1,1 @@
+"""Doors for LangChain and LlamaIndex."""

@@ -1,0 +1,48 @@
+"""A LangChain document compressor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import ConfigDict
+
+from ..core.ranking import Ranking
+from ..errors import needs_extra
+from ..reranker import Reranker
+from .common import arguments
+
+with needs_extra("langchain"):
+    from langchain_core.callbacks import Callbacks
+    from langchain_core.documents import BaseDocumentCompressor, Document
+
+
+class RerankCompressor(BaseDocumentCompressor):
+    """Gives copies whose metadata gains `relevance_score` and `rerank_status`."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    reranker: Reranker
+    top_n: int | None = 5
+    metadata_keys: Sequence[str] = ()
+    options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+
+    def compress_documents(
+        self, documents: Sequence[Document], query: str, callbacks: Callbacks = None
+    ) -> Sequence[Document]:
+        return _scored(documents, self.reranker.rerank(**self._arguments(documents, query)))
+
+    async def acompress_documents(
+        self, documents: Sequence[Document], query: str, callbacks: Callbacks = None
+    ) -> Sequence[Document]:
+        return _scored(documents, await self.reranker.arerank(**self._arguments(documents, query)))
+
+    def _arguments(self, documents: Sequence[Document], query: str) -> dict[str, Any]:
+        contents = ((document.page_content, document.metadata) for document in documents)
+        return arguments(query, contents, self.top_n, self.metadata_keys, self.options)
+
+
+def _scored(documents: Sequence[Document], ranking: Ranking[Any]) -> list[Document]:
+    copies = [documents[hit.index].model_copy() for hit in ranking]
+    for copy, hit in zip(copies, ranking, strict=True):
+        ours = {"relevance_score": hit.score, "rerank_status": ranking.report.status}
+        copy.metadata = copy.metadata | ours
+    return copies

@@ -1,0 +1,50 @@
+"""A LlamaIndex node postprocessor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from ..core.ranking import Ranking
+from ..errors import InputError, needs_extra
+from ..reranker import Reranker
+from .common import arguments
+
+with needs_extra("llama-index"):
+    from llama_index.core.postprocessor.types import BaseNodePostprocessor
+    from llama_index.core.schema import NodeWithScore, QueryBundle
+
+
+class RerankPostprocessor(BaseNodePostprocessor):
+    """Gives the same nodes with new scores. For the report, pass the `on_report` option."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    reranker: Reranker = Field(exclude=True)
+    top_n: int | None = 5
+    metadata_keys: Sequence[str] = ()
+    options: dict[str, Any] = Field(default_factory=dict, exclude=True)
+
+    @classmethod
+    def class_name(cls) -> str:
+        return cls.__name__
+
+    def _postprocess_nodes(
+        self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
+    ) -> list[NodeWithScore]:
+        return _scored(nodes, self.reranker.rerank(**self._arguments(nodes, query_bundle)))
+
+    async def _apostprocess_nodes(
+        self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
+    ) -> list[NodeWithScore]:
+        return _scored(nodes, await self.reranker.arerank(**self._arguments(nodes, query_bundle)))
+
+    def _arguments(self, nodes: list[NodeWithScore], query: QueryBundle | None) -> dict[str, Any]:
+        if query is None:
+            raise InputError("reranking needs a query")
+        contents = ((node.get_content(), node.metadata) for node in nodes)
+        return arguments(query.query_str, contents, self.top_n, self.metadata_keys, self.options)
+
+
+def _scored(nodes: list[NodeWithScore], ranking: Ranking[Any]) -> list[NodeWithScore]:
+    return [NodeWithScore(node=nodes[hit.index].node, score=hit.score) for hit in ranking]

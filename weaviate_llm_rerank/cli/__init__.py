@@ -1,0 +1,1 @@
+"""The `weaviate-llm-rerank` command."""

@@ -1,0 +1,237 @@
+"""The commands. Each imports what it needs only when it runs, so that `--help` is instant."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Context, Exit, Option, Typer
+
+from ..errors import ConfigError, InputError, RerankError
+from . import flags
+
+app = Typer(
+    help="Rerank search results with an LLM.",
+    epilog="Exit codes: 0 done; 1 a service failed; 2 bad input; 3 partial or fallback results.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def search(
+    context: Context,
+    query: Annotated[str, Argument(help="What to search for.")],
+    limit: Annotated[int, Option("--limit", "-k", min=1, help="How many results.")] = 10,
+    as_json: flags.AsJson = False,
+    collection: flags.Collection = None,
+    properties: flags.Properties = None,
+    candidates: flags.Candidates = None,
+    strategy: flags.Strategy = None,
+    instructions: flags.Instructions = None,
+    rules: flags.Rules = None,
+    autocut: flags.Autocut = None,
+    explain: flags.Explain = None,
+    deadline: flags.Deadline = None,
+    weaviate: flags.WeaviateUrl = None,
+    grpc_port: flags.GrpcPort = None,
+    tenant: flags.Tenant = None,
+    search: flags.Search = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    provider: flags.Provider = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Search a collection, and show the order before and after."""
+    from ..collection.comparing import before_and_after
+    from . import output
+
+    settings = flags.configured(context.params)
+    if not settings.options.get("properties"):
+        raise ConfigError("say which properties the model may see, with --property")
+    with settings.weaviate.open_collection() as original, settings.reranker() as reranker:
+        method = getattr(reranker.wrap(original).query, settings.weaviate.search)
+        before, after = before_and_after(method, query, limit=limit)
+    output.print_json(output.as_json(after, before)) if as_json else output.show(after, before)
+    raise Exit(output.exit_code(after))
+
+
+@app.command()
+def rerank(
+    context: Context,
+    query: Annotated[str, Argument(help="What to rank by.")],
+    file: Annotated[
+        Path, Argument(help="JSON Lines, CSV, or one document a line. - is stdin.")
+    ] = Path("-"),
+    top_k: Annotated[
+        int | None, Option("--top-k", "-k", min=1, help="How many results.", show_default="all")
+    ] = None,
+    kind: Annotated[
+        Literal["jsonl", "json", "csv", "text"] | None,
+        Option("--format", help="Where the file's name does not tell."),
+    ] = None,
+    as_json: flags.AsJson = False,
+    properties: flags.Properties = None,
+    strategy: flags.Strategy = None,
+    instructions: flags.Instructions = None,
+    rules: flags.Rules = None,
+    autocut: flags.Autocut = None,
+    explain: flags.Explain = None,
+    deadline: flags.Deadline = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    provider: flags.Provider = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Rank the documents in a file. The model sees `title` and `text` unless you name others."""
+    from ..core.options import DEFAULTS, layered, rules_of
+    from ..files import read_documents
+    from . import output
+
+    settings = flags.configured(context.params)
+    options = layered(DEFAULTS, settings.options)
+    ruled = [rule.property for rule in rules_of(options)]
+    documents, shown = read_documents(file, kind, options["properties"] or (), ruled)
+    with settings.reranker() as reranker:
+        ranking = reranker.rerank(query, documents, top_k, properties=shown)
+    output.print_json(output.as_json(ranking)) if as_json else output.show(ranking)
+    raise Exit(output.exit_code(ranking))
+
+
+@app.command()
+def check(
+    context: Context,
+    as_json: flags.AsJson = False,
+    collection: flags.Collection = None,
+    weaviate: flags.WeaviateUrl = None,
+    grpc_port: flags.GrpcPort = None,
+    tenant: flags.Tenant = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    provider: flags.Provider = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Check that Weaviate and the model are there, and what the model can do."""
+    from .check import run_checks
+    from .output import print_json
+
+    findings = run_checks(flags.configured(context.params))
+    if as_json:
+        print_json([vars(finding) for finding in findings])
+    for finding in [] if as_json else findings:
+        verdict = "ok" if finding.ok else "FAILED" if finding.required else "no"
+        print(f"{finding.check:<14}{verdict:<8}{finding.detail}")
+    raise Exit(int(any(finding.required and not finding.ok for finding in findings)))
+
+
+@app.command("eval")
+def evaluate(
+    context: Context,
+    folder: Annotated[
+        Path | None, Argument(help="A folder in BEIR's layout, for the next three.")
+    ] = None,
+    queries: Annotated[
+        Path | None, Option(help="Queries: JSON Lines, CSV, or id<tab>text.")
+    ] = None,
+    qrels: Annotated[
+        Path | None, Option(help="Judgments: BEIR, TREC or CSV. Else a model labels.")
+    ] = None,
+    corpus: Annotated[Path | None, Option(help="The documents that --run names.")] = None,
+    run: Annotated[
+        Path | None, Option(help="The first stage as a TREC run. Else --collection.")
+    ] = None,
+    id_property: Annotated[
+        str, Option(help="The property that judgments name objects by.")
+    ] = "uuid",
+    setup: Annotated[
+        list[str] | None, Option(help="A strategy or preset to compare, or none. Repeat for more.")
+    ] = None,
+    cross_encoder: Annotated[str | None, Option(help="A cross-encoder to compare.")] = None,
+    relevant_from: Annotated[int, Option(help="The lowest grade that MRR and recall count.")] = 1,
+    parallel: Annotated[int, Option(min=1, help="Queries at once. More may raise latency.")] = 1,
+    out: Annotated[Path, Option(help="Where runs and the report go. Reuse it to resume.")] = Path(
+        "rerank-eval"
+    ),
+    as_json: flags.AsJson = False,
+    collection: flags.Collection = None,
+    properties: flags.Properties = None,
+    candidates: flags.Candidates = None,
+    deadline: flags.Deadline = None,
+    weaviate: flags.WeaviateUrl = None,
+    grpc_port: flags.GrpcPort = None,
+    tenant: flags.Tenant = None,
+    search: flags.Search = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    provider: flags.Provider = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Is it worth it on your data? Compare quality, time and cost, on pools of 100 by default."""
+    from ..evaluation import datasets, experiment, report
+    from .output import DEGRADED, print_json
+
+    settings = flags.configured(context.params)
+    files = datasets.Files(queries, qrels, corpus, run).completed_from(folder)
+    dataset = datasets.load(files, settings, id_property)
+    trials = experiment.Experiment(settings, dataset, out, parallel).run(setup or [], cross_encoder)
+    summary = report.write(dataset, trials, out, relevant_from)
+    print_json(summary.as_json()) if as_json else summary.show()
+    raise Exit(DEGRADED if any(row.fallbacks for row in summary.rows) else 0)
+
+
+@app.command()
+def serve(
+    context: Context,
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on.")] = 8100,
+    host: Annotated[str, Option(help="Any address but loopback needs a key.")] = "127.0.0.1",
+    api_key: Annotated[
+        str | None, Option(help="The key that callers must send.", envvar="RERANK_SERVER_API_KEY")
+    ] = None,
+    collection: flags.Collection = None,
+    properties: flags.Properties = None,
+    candidates: flags.Candidates = None,
+    rules: flags.Rules = None,
+    deadline: flags.Deadline = None,
+    weaviate: flags.WeaviateUrl = None,
+    grpc_port: flags.GrpcPort = None,
+    tenant: flags.Tenant = None,
+    search: flags.Search = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    provider: flags.Provider = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Serve Cohere's rerank API, and with --collection a page for editors."""
+    from ..server import serve
+
+    logging.basicConfig(format="%(levelname)s: %(message)s", force=True)
+    serve(flags.configured(context.params), host, port, api_key)
+
+
+@app.command()
+def demo(
+    context: Context,
+    as_json: flags.AsJson = False,
+    weaviate: flags.WeaviateUrl = None,
+    grpc_port: flags.GrpcPort = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    provider: flags.Provider = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Search a small news collection, in Embedded Weaviate unless you give --weaviate."""
+    from .demo import run_demo
+
+    raise Exit(run_demo(flags.configured(context.params), as_json=as_json))
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.ERROR)  # The report that we print says what a warning would.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app()
+    except (RerankError, OSError) as error:
+        print("error:", " ".join(str(error).split()), file=sys.stderr)
+        sys.exit(2 if isinstance(error, ConfigError | InputError) else 1)

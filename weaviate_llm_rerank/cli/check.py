@@ -1,0 +1,79 @@
+"""Is everything there, and does the model rank?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..config import Config
+from ..errors import RerankError
+from ..reranker import Reranker
+
+_QUESTION = "What is the capital of France?"
+_PASSAGES = ["Bananas are yellow.", "Cats sleep a lot.", "The capital of France is Paris."]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    ok: bool
+    detail: str
+    required: bool = True
+
+
+def _finding(name: str, probe: Callable[[], tuple[bool, str]], *, required: bool = True) -> Finding:
+    try:
+        return Finding(name, *probe(), required)
+    except RerankError as error:
+        return Finding(name, False, " ".join(str(error).split()), required)
+
+
+def run_checks(config: Config) -> list[Finding]:
+    def weaviate() -> tuple[bool, str]:
+        with config.weaviate.connect() as client:
+            version = f"version {client.get_meta()['version']}"
+        if not config.weaviate.collection:
+            return True, version
+        with config.weaviate.open_collection() as collection:
+            collection.query.fetch_objects(limit=1)
+        return True, f"{version}; {config.weaviate.collection} can be searched"
+
+    backend = config.model.backend("RERANK_API_KEY")
+    reranker = Reranker(backend, on_error="raise", cache=None)
+
+    def trial(**options: Any) -> Any:
+        return reranker.rerank(_QUESTION, _PASSAGES, **options)
+
+    def model() -> tuple[bool, str]:
+        ranking = trial()
+        is_right = ranking[0].index == 2
+        return (
+            is_right,
+            f"ranks a trivial case {'rightly' if is_right else 'wrongly'}: {ranking.report}",
+        )
+
+    def autocut() -> tuple[bool, str]:
+        kept = [hit.index for hit in trial(autocut=True)]
+        return kept == [2], f"kept {len(kept)} of 3 passages, of which one is relevant"
+
+    def probabilities() -> tuple[bool, str]:
+        trial(strategy="pointwise")
+        return backend.gives_logprobs, "pointwise uses " + (
+            "them" if backend.gives_logprobs else "grades"
+        )
+
+    def reasons() -> tuple[bool, str]:
+        given = sum(bool(hit.reason) for hit in trial(explain=True))
+        return given == 3, f"explained {given} of 3 hits"
+
+    # Weaviate is optional, unless the user has said where it is.
+    findings = [_finding("Weaviate", weaviate, required=bool(config.weaviate.model_fields_set))]
+    findings.append(_finding("Model", model))
+    if "trivial case" in findings[-1].detail:
+        optional = {"Autocut": autocut, "Probabilities": probabilities, "Reasons": reasons}
+        findings += [_finding(name, probe, required=False) for name, probe in optional.items()]
+        context = backend.profile.context or backend.context
+        findings.append(Finding("Context", bool(context), f"{context or 'unknown'} tokens", False))
+        findings.append(
+            Finding("Price", bool(backend.price), str(backend.price or "unknown"), False)
+        )
+    return findings

@@ -1,0 +1,136 @@
+"""The demo: a small news collection, searched with and without the model."""
+
+import socket
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import weaviate
+from weaviate.classes.config import Configure
+from weaviate.embedded import EmbeddedOptions, get_random_port
+from weaviate.exceptions import WeaviateBaseError
+
+from ..collection.comparing import before_and_after
+from ..config import Config
+from ..core.rules import Prefer, Recency
+from ..errors import needs_extra
+from ..files import Row, read_documents
+from ..reranker import Reranker
+from . import output
+
+_POOL = 48
+_OPTIONS: dict[str, Any] = {"properties": ["title", "body"], "limit": 5}
+_SCENES: list[tuple[str, str, dict[str, Any]]] = [
+    ("Reranked", "when does the ferry strike end", {}),
+    ("Reranked", "how much will a bus ticket cost next year", {}),
+    (
+        "Recent and staff first, never burying the answer",
+        "what did the tap water tests find",
+        {
+            "rules": [
+                Recency(property="published", half_life_days=30),
+                Prefer(property="source", value="staff"),
+            ]
+        },
+    ),
+    ("Only what is relevant", "who won the harbour marathon", {"autocut": True}),
+]
+
+
+def news() -> list[Row]:
+    """Invented stories, dated back from today."""
+    stories, _ = read_documents(Path(__file__).with_name("news.csv"), "csv", ["body"])
+    for story in stories:
+        story["published"] = datetime.now(UTC) - timedelta(days=int(story.pop("days_ago")))
+    return stories
+
+
+def run_demo(config: Config, *, as_json: bool) -> int:
+    results, code = [], 0
+    with config.reranker() as reranker, _first_stage(config, reranker) as search:
+        for heading, query, options in _SCENES:
+            before, after = before_and_after(search, query, **_OPTIONS, **options)
+            results.append({"query": query, **output.as_json(after, before)})
+            code = code or output.exit_code(after)
+            if not as_json:
+                print(f'\n{heading}: "{query}"\n')
+                output.show(after, before)
+    if as_json:
+        output.print_json(results)
+    return code
+
+
+@contextmanager
+def _first_stage(config: Config, reranker: Reranker) -> Iterator[Callable[..., Any]]:
+    with ExitStack() as stack:
+        if "url" in config.weaviate.model_fields_set:
+            client = stack.enter_context(config.weaviate.connect())
+        else:
+            try:
+                client = stack.enter_context(_embedded())
+            except (OSError, WeaviateBaseError) as error:
+                reason = type(error).__name__
+                print(
+                    f"No Weaviate could be started ({reason}), so bm25s is the first stage.",
+                    file=sys.stderr,
+                )
+                yield _bm25(reranker)
+                return
+        name = f"RerankDemo{uuid.uuid4().hex[:8]}"  # Never one of the user's own collections.
+        collection = client.collections.create(
+            name, vector_config=Configure.Vectors.self_provided()
+        )
+        stack.callback(client.collections.delete, name)
+        yield _hybrid(reranker, collection)
+
+
+@contextmanager
+def _embedded() -> Iterator[weaviate.WeaviateClient]:
+    socket.setdefaulttimeout(60)  # The client's download has no time-out of its own.
+    quiet = {"DISABLE_TELEMETRY": "true", "GO_PROFILING_DISABLE": "true", "LOG_LEVEL": "panic"}
+    local = {"CLUSTER_BIND_ADDR": "127.0.0.1", "CLUSTER_ADVERTISE_ADDR": "127.0.0.1"}
+    with tempfile.TemporaryDirectory() as folder:
+        options = EmbeddedOptions(
+            folder,
+            port=get_random_port(),
+            grpc_port=get_random_port(),
+            additional_env_vars=quiet | local,
+        )
+        with weaviate.WeaviateClient(embedded_options=options, skip_init_checks=True) as client:
+            yield client
+
+
+def _hybrid(reranker: Reranker, collection: Any) -> Callable[..., Any]:
+    with needs_extra("demo"):
+        from sentence_transformers import SentenceTransformer
+
+    encoder, stories = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2"), news()
+    vectors = encoder.encode([f"{story['title']} {story['body']}" for story in stories]).tolist()
+    for story, vector in zip(stories, vectors, strict=True):
+        collection.data.insert(story, vector=vector)
+    articles = reranker.wrap(collection, properties=_OPTIONS["properties"], candidates=_POOL)
+    return lambda query, **options: articles.query.hybrid(
+        query, vector=encoder.encode(query).tolist(), **options
+    )
+
+
+def _bm25(reranker: Reranker) -> Callable[..., Any]:
+    with needs_extra("demo"):
+        import bm25s
+
+    stories, index = news(), bm25s.BM25()
+    texts = [f"{story['title']} {story['body']}" for story in stories]
+    index.index(bm25s.tokenize(texts, show_progress=False), show_progress=False)
+
+    def search(query: str, limit: int, **options: Any) -> Any:
+        found, _ = index.retrieve(
+            bm25s.tokenize(query, show_progress=False), k=_POOL, show_progress=False
+        )
+        return reranker.rerank(query, [stories[n] for n in found[0]], limit, **options)
+
+    return search

@@ -1,0 +1,48 @@
+"""Print results for people or for programs."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from ..core.ranking import Hit, Ranking
+
+DEGRADED = 3
+"""The exit code when results were printed, but the model's verdict was partly or wholly missing."""
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, default=str, indent=2))
+
+
+def hit_as_json(hit: Hit[Any]) -> dict[str, object]:
+    document = hit.document
+    if hasattr(document, "uuid"):
+        document = {"uuid": document.uuid, "properties": document.properties}
+    fields = ("rank", "first_stage_rank", "index", "score", "rules", "reason")
+    return {name: getattr(hit, name) for name in fields} | {"document": document}
+
+
+def as_json(after: Ranking[Any], before: Ranking[Any] | None = None) -> dict[str, object]:
+    earlier = {} if before is None else {"before": [hit_as_json(hit) for hit in before]}
+    return {
+        **earlier,
+        "results": [hit_as_json(hit) for hit in after],
+        "report": asdict(after.report),
+    }
+
+
+def show(after: Ranking[Any], before: Ranking[Any] | None = None) -> None:
+    console = Console(highlight=False)
+    if before is not None:
+        console.print("Before", style="bold")
+        for hit in before:
+            console.print(Text(f"{hit.rank:>5}  {hit.preview}"), no_wrap=True, overflow="ellipsis")
+        console.print("After", style="bold")
+    console.print(after)
+
+
+def exit_code(ranking: Ranking[Any]) -> int:
+    return DEGRADED if ranking.report.status in ("partial", "fallback") else 0

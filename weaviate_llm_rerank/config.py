@@ -1,0 +1,159 @@
+"""Build a reranker and a Weaviate client from one settings file, for the commands."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from .backends.base import Backend, Price
+from .core.options import DEFAULTS, layered
+from .core.rules import read_settings
+from .errors import ConfigError, RerankError, describe
+from .execution.budget import Budget
+from .execution.cache import RedisCache
+from .profiles import CHAT, PROFILES, choose_profile
+from .reranker import Reranker
+
+if TYPE_CHECKING:
+    from weaviate import WeaviateClient
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class ModelConfig(_Section):
+    name: str | None = None
+    base_url: str | None = None
+    provider: str | None = None
+    """A provider's name, or "local" for a model in this process."""
+    api_key_variable: str | None = None
+    """Keys stay out of the file: this names the environment variable that holds one."""
+    profile: str | None = None
+    context: int | None = None
+    price: Price | None = None
+    settings: dict[str, Any] = {}
+
+    def backend(self, default_key_variable: str) -> Backend:
+        profile = choose_profile(self.name or "", self.profile)
+        is_small = not self.name or profile is PROFILES["flan"]
+        names = [self.name] if self.name else []
+        if self.provider == "local" or (is_small and not self.base_url and not self.provider):
+            from .backends.local import LocalBackend
+
+            return LocalBackend(*names, profile=self.profile)
+
+        from .backends.openai import OpenAIBackend
+        from .backends.vllm import VLLMBackend
+
+        given = self.model_dump(
+            include={"base_url", "profile", "context", "settings"}, exclude_none=True
+        )
+        given |= {
+            "api_key": os.environ.get(self.api_key_variable or default_key_variable),
+            "price": self.price,
+        }
+        if self.provider == "vllm" or (self.provider is None and profile is not CHAT):
+            return VLLMBackend(*names, **given)
+        if not self.name:
+            raise ConfigError("name the model, with --model or RERANK_MODEL")
+        return OpenAIBackend(self.name, provider=self.provider, **given)
+
+
+class WeaviateConfig(_Section):
+    url: str = "http://localhost:8080"
+    grpc_port: int = 50051
+    collection: str | None = None
+    tenant: str | None = None
+    search: Literal["hybrid", "bm25", "near_text"] = "hybrid"
+    header_variables: dict[str, str] = {}
+    """Headers for Weaviate's modules, each with the environment variable that holds its value."""
+
+    @contextmanager
+    def connect(self) -> Iterator["WeaviateClient"]:
+        """Weaviate's errors become ours here, so that a command can report them in one line."""
+        import weaviate
+        from weaviate.exceptions import WeaviateBaseError
+
+        url, key = urlsplit(self.url), os.environ.get("WEAVIATE_API_KEY")
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ConfigError("Weaviate's URL must start with http:// or https://")
+        common: dict[str, Any] = {
+            "auth_credentials": weaviate.auth.Auth.api_key(key) if key else None,
+            "headers": {
+                name: os.environ.get(var, "") for name, var in self.header_variables.items()
+            },
+            "skip_init_checks": True,
+        }
+        try:
+            if url.hostname.endswith(".weaviate.cloud"):
+                client = weaviate.connect_to_weaviate_cloud(self.url, **common)
+            else:
+                host, secure = url.hostname, url.scheme == "https"
+                port = url.port or (443 if secure else 80)
+                client = weaviate.connect_to_custom(
+                    host, port, secure, host, self.grpc_port, secure, **common
+                )
+            with client:
+                yield client
+        except WeaviateBaseError as error:
+            raise RerankError(f"Weaviate at {url.hostname}: {error.message.strip()}") from error
+
+    @contextmanager
+    def open_collection(self) -> Iterator[Any]:
+        if not self.collection:
+            raise ConfigError("name the collection, with --collection")
+        with self.connect() as client:
+            collection = client.collections.use(self.collection)
+            yield collection.with_tenant(self.tenant) if self.tenant else collection
+
+
+class Config(_Section):
+    model: ModelConfig = ModelConfig()
+    judge: ModelConfig | None = None
+    weaviate: WeaviateConfig = WeaviateConfig()
+    max_concurrency: int | None = None
+    budget: Budget | None = None
+    options: dict[str, Any] = {}
+    presets: dict[str, dict[str, Any]] = {}
+    """Named options: the server's models, and the set-ups that `eval` compares."""
+
+    @classmethod
+    def load(cls, path: Path | None) -> "Config":
+        if path is None:
+            return cls()
+        try:
+            config = cls.model_validate(read_settings(path))
+        except ValidationError as error:
+            raise ConfigError(f"{path}: {describe(error, cls.model_fields)}") from None
+        for options in (config.options, *config.presets.values()):
+            options.update(_objects_named_in(options, path.parent))
+            layered(DEFAULTS, options)
+        return config
+
+    def reranker(self) -> Reranker:
+        return Reranker(
+            self.model.backend("RERANK_API_KEY"),
+            judge=self.judge.backend("RERANK_JUDGE_API_KEY") if self.judge else None,
+            max_concurrency=self.max_concurrency,
+            budget=self.budget,
+            **self.options,
+        )
+
+
+def _objects_named_in(options: dict[str, Any], folder: Path) -> dict[str, object]:
+    """A file can only name a cache, a prefilter or a rules file."""
+    objects: dict[str, object] = {}
+    if isinstance(cache := options.get("cache"), str | bool):
+        objects["cache"] = RedisCache(str(cache)) if cache else None
+    if isinstance(prefilter := options.get("prefilter"), str):
+        from .prefilters import CrossEncoder
+
+        objects["prefilter"] = CrossEncoder(prefilter)
+    if isinstance(rules := options.get("rules"), str):
+        objects["rules"] = folder / rules
+    return objects

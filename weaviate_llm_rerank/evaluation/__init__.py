@@ -1,0 +1,1 @@
+"""Is reranking worth it on your data?"""

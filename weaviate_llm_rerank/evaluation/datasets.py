@@ -1,0 +1,128 @@
+"""Gather what an evaluation needs: queries, their pools and any judgments."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..config import Config
+from ..core.options import DEFAULTS, layered, rules_of
+from ..errors import ConfigError, InputError
+from ..files import Row, column_key, format_of, read_rows, read_text
+from ..progress import progress_bar
+from .judgments import DOCUMENT_ID, Qrels, cell, read_qrels, read_queries, read_run
+
+_DEFAULT_POOL = 100
+
+Pools = dict[str, dict[str, Row]]
+"""For each query, its documents by id, in first-stage order."""
+
+
+@dataclass(frozen=True)
+class Files:
+    queries: Path | None
+    qrels: Path | None
+    corpus: Path | None
+    run: Path | None
+
+    def completed_from(self, folder: Path | None) -> "Files":
+        if folder is None:
+            return self
+        judged = (
+            path for name in ("qrels.tsv", "qrels/test.tsv") if (path := folder / name).exists()
+        )
+        return replace(
+            self,
+            queries=self.queries or folder / "queries.jsonl",
+            qrels=self.qrels or next(judged, None),
+            corpus=self.corpus or folder / "corpus.jsonl",
+        )
+
+
+@dataclass
+class Dataset:
+    queries: dict[str, str]
+    pools: Pools
+    properties: list[str]
+    qrels: Qrels | None
+    is_model_labelled: bool = False
+
+
+def load(files: Files, config: Config, id_property: str) -> Dataset:
+    # One spreadsheet may hold the queries beside their judgments.
+    source = files.queries or files.qrels
+    if source is None:
+        raise ConfigError("give a BEIR folder, or --queries")
+    queries, qrels = read_queries(source), read_qrels(files.qrels) if files.qrels else None
+    if qrels is not None:
+        if missing := sorted(qrels.keys() - queries.keys()):
+            raise InputError(
+                f"{files.qrels} judges {missing[0]!r}, which is not a query in {source}"
+            )
+        queries = {key: text for key, text in queries.items() if key in qrels}
+    if not queries:
+        raise InputError(f"{source} holds no queries with judgments")
+
+    setups = [
+        layered(DEFAULTS, config.options | preset) for preset in [{}, *config.presets.values()]
+    ]
+    size, properties = setups[0]["candidates"] or _DEFAULT_POOL, list(setups[0]["properties"] or ())
+    needed = [name for options in setups for name in options["properties"] or ()]
+    needed += [rule.property for options in setups for rule in rules_of(options)]
+    if files.run:
+        if not files.corpus:
+            raise ConfigError("--run needs --corpus, for the documents' text")
+        properties = properties or ["title", "text"]
+        pools = _pools_from_run(files.run, files.corpus, queries, size, [*properties, *needed])
+    elif config.weaviate.collection and properties:
+        pools = _pools_from_weaviate(config, queries, size, id_property, needed)
+    else:
+        raise ConfigError("give the first stage: --run, or --collection with --property")
+    if qrels and not any(pools[key].keys() & qrels[key].keys() for key in queries):
+        raise InputError("no judged document is in any pool: do the ids match? See --id-property")
+    return Dataset(queries, pools, properties, qrels)
+
+
+def _pools_from_run(
+    run: Path, corpus: Path, queries: dict[str, str], size: int, names: list[str]
+) -> Pools:
+    found = read_run(run)
+    ranked = {key: found.get(key, [])[:size] for key in queries}
+    wanted = {document for documents in ranked.values() for document in documents}
+    spelling = {column_key(name): name for name in names}
+    text, documents = read_text(corpus), {}
+    for number, row in read_rows(corpus, text, format_of(corpus, text), [DOCUMENT_ID]):
+        if (key := cell(corpus, number, row, ("id", *DOCUMENT_ID))) in wanted:
+            documents[key] = {spelling.get(column_key(name), name): v for name, v in row.items()}
+    if missing := sorted(wanted - documents.keys()):
+        raise InputError(
+            f"{run} names {len(missing)} documents that {corpus} lacks, as {missing[0]!r}"
+        )
+    return {key: {document: documents[document] for document in ranked[key]} for key in queries}
+
+
+def _pools_from_weaviate(
+    config: Config, queries: dict[str, str], size: int, id_property: str, paths: list[str]
+) -> Pools:
+    from ..collection.projection import Selection, view_of
+    from ..collection.schema import links_among
+
+    paths, pools = [*paths, id_property], Pools()
+    with (
+        config.weaviate.open_collection() as collection,
+        progress_bar("Searching", len(queries)) as advance,
+    ):
+        wanted = Selection([], None).widened(paths, links_among(paths, collection.config.get()))
+        search = getattr(collection.query, config.weaviate.search)
+        for key, text in queries.items():
+            found = search(
+                text,
+                limit=size,
+                return_properties=wanted.properties,
+                return_references=wanted.references,
+            )
+            pools[key] = {}
+            for view in (dict(view_of(item, paths)) for item in found.objects):
+                name = view[id_property]
+                name = int(name) if isinstance(name, float) and name.is_integer() else name
+                pools[key].setdefault(str(name), view)  # Chunks of one document count once.
+            advance()
+    return pools

@@ -1,0 +1,95 @@
+"""Read queries, judgments and runs in BEIR's, TREC's or a spreadsheet's form."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..errors import InputError
+from ..files import Row, column_key, format_of, lines_of, read_rows, read_text
+
+Qrels = dict[str, dict[str, int]]
+
+_QUERY_ID = ("query_id", "qid", "topic", "topic_id")
+_QUERY_TEXT = ("query", "question", "query_text")
+_GRADE = ("relevance", "score", "grade", "label", "rel", "judgment")
+DOCUMENT_ID = ("doc_id", "corpus_id", "document_id", "docno", "pid", "document", "uuid", "id")
+
+
+def cell(path: Path, number: int, row: Row, names: Sequence[str]) -> str:
+    by_key = {column_key(name): value for name, value in row.items()}
+    for name in names:
+        if (value := by_key.get(column_key(name))) not in (None, ""):
+            return str(value).strip()
+    raise InputError(f"{path}, line {number}: no value for {names[0]!r}")
+
+
+def _number(path: Path, line: int, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{path}, line {line}: {text[:20]!r} is not a number like 2 or 0.5")
+    return value
+
+
+def _has_header(text: str, names: Sequence[str]) -> bool:
+    """Whether one of the first lines has a cell with one of these names."""
+    keys = set(map(column_key, names))
+    first = (line for (_, line), _ in zip(lines_of(text), range(10), strict=False))
+    return any(
+        column_key(name) in keys for line in first for mark in ",;\t|" for name in line.split(mark)
+    )
+
+
+def _rows(
+    path: Path, needs: Sequence[Sequence[str]], bare: Sequence[str], split: str | None
+) -> Iterator[tuple[int, Row]]:
+    """Rows of a file with named fields, or of a TREC file, whose columns are `bare`."""
+    text = read_text(path)
+    kind = format_of(path, text)
+    if kind.startswith("json") or path.suffix.lower() == ".csv" or _has_header(text, needs[-1]):
+        yield from read_rows(path, text, kind if kind.startswith("json") else "csv", needs)
+        return
+    for number, line in lines_of(text):
+        if len(cells := line.split(split)) != len(bare):
+            raise InputError(f"{path}, line {number}: expected a header row, or {' '.join(bare)}")
+        yield number, dict(zip(bare, cells, strict=True))
+
+
+def read_queries(path: Path) -> dict[str, str]:
+    """Texts by id. Without ids, a query's text is its id."""
+    names = (*_QUERY_TEXT, "text")
+    queries: dict[str, str] = {}
+    is_list = path.suffix.lower() == ".txt" and "\t" not in read_text(path)
+    for number, row in _rows(path, [names], ["query"] if is_list else ["qid", "query"], "\t"):
+        text = cell(path, number, row, names)
+        key = cell(path, number, row, (*_QUERY_ID, "id", *names))
+        if queries.setdefault(key, text) != text:
+            raise InputError(f"{path}, line {number}: query {key!r} already has another text")
+    return queries
+
+
+def read_qrels(path: Path) -> Qrels:
+    names = (*_QUERY_ID, *_QUERY_TEXT)
+    qrels: Qrels = {}
+    for number, row in _rows(
+        path, [names, DOCUMENT_ID, _GRADE], ["qid", "0", "docno", "grade"], None
+    ):
+        grade = _number(path, number, cell(path, number, row, _GRADE))
+        if not grade.is_integer():
+            raise InputError(f"{path}, line {number}: a grade must be a whole number")
+        judged = qrels.setdefault(cell(path, number, row, names), {})
+        if judged.setdefault(cell(path, number, row, DOCUMENT_ID), int(grade)) != grade:
+            raise InputError(f"{path}, line {number}: this pair already has another grade")
+    return qrels
+
+
+def read_run(path: Path) -> dict[str, list[str]]:
+    """Each query's documents, by falling score."""
+    scores: dict[str, dict[str, float]] = {}
+    for number, line in lines_of(read_text(path)):
+        if len(cells := line.split()) != 6:
+            raise InputError(f"{path}, line {number}: expected qid Q0 docno rank score tag")
+        scores.setdefault(cells[0], {}).setdefault(cells[2], _number(path, number, cells[4]))
+    return {key: sorted(found, key=lambda doc: -found[doc]) for key, found in scores.items()}

@@ -1,0 +1,84 @@
+"""Cohere's rerank API, which Weaviate's `reranker-cohere` module can be pointed at."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from ..core.options import MAX_POOL
+from ..reranker import Reranker
+
+_CUT_SCALE = 1e-5
+"""Puts cut documents below any other score, for clients that see nothing but scores."""
+
+
+class RerankRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    query: str = ""
+    documents: list[str | dict[str, Any]] = Field(max_length=MAX_POOL)
+    model: str | None = None
+    """A preset's name. Any other, such as Weaviate's default, means the server's own options."""
+    top_n: PositiveInt | None = None
+    rank_fields: list[str] | None = None
+    return_documents: bool | None = None
+    max_tokens_per_doc: PositiveInt | None = None
+    instructions: str | None = None
+    autocut: bool | None = None
+    explain: bool | None = None
+    # Cohere's clients may send these, and they have no meaning here.
+    max_chunks_per_doc: Any = None
+    priority: Any = None
+    relevant_spans: Any = None
+
+
+def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) -> APIRouter:
+    router = APIRouter()
+
+    @router.post("/v1/rerank")
+    @router.post("/v2/rerank")
+    async def rerank(body: RerankRequest, request: Request, response: Response) -> dict[str, Any]:
+        options = {**presets.get(body.model or "", {}), "properties": body.rank_fields or ["text"]}
+        options |= body.model_dump(
+            include={"instructions", "autocut", "explain"}, exclude_none=True
+        )
+        if body.max_tokens_per_doc and body.max_tokens_per_doc < 300:
+            options["passage_tokens"] = max(16, body.max_tokens_per_doc)
+        ranking = await reranker.arerank(body.query, body.documents, body.top_n, **options)
+        report = ranking.report
+
+        # Weaviate needs a score for every document, so only an explicit request drops any.
+        hits = [*ranking, *([] if body.autocut else ranking.dropped)][: body.top_n]
+        results = []
+        for place, hit in enumerate(hits):
+            is_kept = place < len(ranking)
+            result = {
+                "index": hit.index,
+                "relevance_score": hit.score * (1 if is_kept else _CUT_SCALE),
+            }
+            extras = {
+                "relevant": is_kept if report.cut else None,
+                "reason": hit.reason,
+                "document": _as_object(hit.document) if body.return_documents else None,
+            }
+            results.append(result | {name: v for name, v in extras.items() if v is not None})
+        response.headers["x-rerank-status"] = report.status
+        is_degraded = report.status in ("partial", "fallback")
+        return {
+            "id": str(uuid.uuid4()),
+            "results": results,
+            "meta": {
+                "api_version": {"version": request.url.path[2]},
+                "warnings": [f"{report.status}: {report.reason}"] if is_degraded else [],
+            },
+            "report": asdict(report),
+        }
+
+    return router
+
+
+def _as_object(document: str | dict[str, Any]) -> dict[str, Any]:
+    return {"text": document} if isinstance(document, str) else document
