@@ -39,11 +39,12 @@ def at(site):
     ]
 
 
-def test_help_loads_no_heavy_dependency():
+@pytest.mark.parametrize("arguments", [["--help"], ["eval", "--help"]])
+def test_help_loads_neither_sdk(arguments):
     script = (
         "import sys; from weaviate_llm_rerank.cli.app import app\n"
-        "app(['eval', '--help'], standalone_mode=False)\n"
-        "sys.exit(bool({'weaviate', 'openai', 'pydantic'} & set(sys.modules)))"
+        f"app({arguments}, standalone_mode=False)\n"
+        "sys.exit(bool({'weaviate', 'openai', 'weaviate_llm_rerank.core'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 

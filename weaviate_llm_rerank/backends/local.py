@@ -15,7 +15,7 @@ def fastest_cpu_dtype() -> Any:
     """bfloat16 is two to three times as fast where the CPU has it, and far slower elsewhere."""
     import torch
 
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
 
 

@@ -88,7 +88,6 @@ class NearOtherArguments(NearArguments, total=False):
 
 # Python cannot be generic over keyword arguments, so each search spells out the same four forms:
 # plain, grouped, and with a TypedDict for this call on an async and on a sync collection.
-# mypy: disable-error-code="overload-overlap"
 # fmt: off
 class BM25(Protocol[Plain_co, Grouped_co]):
     @overload
@@ -98,7 +97,7 @@ class BM25(Protocol[Plain_co, Grouped_co]):
     @overload
     def __call__(self: "BM25[Awaitable[Any], Any]", query: str | None, *, return_properties: type[T], **more: Unpack[BM25Arguments]) -> Awaitable[RerankedReturn[T, Any]]: ...
     @overload
-    def __call__(self, query: str | None, *, return_properties: type[T], **more: Unpack[BM25Arguments]) -> RerankedReturn[T, Any]: ...
+    def __call__(self: "BM25[RerankedReturn[Any, Any], Any]", query: str | None, *, return_properties: type[T], **more: Unpack[BM25Arguments]) -> RerankedReturn[T, Any]: ...
 
 
 class Hybrid(Protocol[Plain_co, Grouped_co]):
@@ -109,7 +108,7 @@ class Hybrid(Protocol[Plain_co, Grouped_co]):
     @overload
     def __call__(self: "Hybrid[Awaitable[Any], Any]", query: str | None, *, return_properties: type[T], **more: Unpack[HybridArguments]) -> Awaitable[RerankedReturn[T, Any]]: ...
     @overload
-    def __call__(self, query: str | None, *, return_properties: type[T], **more: Unpack[HybridArguments]) -> RerankedReturn[T, Any]: ...
+    def __call__(self: "Hybrid[RerankedReturn[Any, Any], Any]", query: str | None, *, return_properties: type[T], **more: Unpack[HybridArguments]) -> RerankedReturn[T, Any]: ...
 
 
 class NearText(Protocol[Plain_co, Grouped_co]):
@@ -120,7 +119,7 @@ class NearText(Protocol[Plain_co, Grouped_co]):
     @overload
     def __call__(self: "NearText[Awaitable[Any], Any]", query: str | list[str], *, return_properties: type[T], **more: Unpack[NearTextArguments]) -> Awaitable[RerankedReturn[T, Any]]: ...
     @overload
-    def __call__(self, query: str | list[str], *, return_properties: type[T], **more: Unpack[NearTextArguments]) -> RerankedReturn[T, Any]: ...
+    def __call__(self: "NearText[RerankedReturn[Any, Any], Any]", query: str | list[str], *, return_properties: type[T], **more: Unpack[NearTextArguments]) -> RerankedReturn[T, Any]: ...
 
 
 class NearOther(Protocol[Plain_co, Grouped_co]):
@@ -131,4 +130,4 @@ class NearOther(Protocol[Plain_co, Grouped_co]):
     @overload
     def __call__(self: "NearOther[Awaitable[Any], Any]", *target: Any, return_properties: type[T], **more: Unpack[NearOtherArguments]) -> Awaitable[RerankedReturn[T, Any]]: ...
     @overload
-    def __call__(self, *target: Any, return_properties: type[T], **more: Unpack[NearOtherArguments]) -> RerankedReturn[T, Any]: ...
+    def __call__(self: "NearOther[RerankedReturn[Any, Any], Any]", *target: Any, return_properties: type[T], **more: Unpack[NearOtherArguments]) -> RerankedReturn[T, Any]: ...

@@ -77,16 +77,17 @@ class Ranking(Sequence[Hit[D]]):
 
     def __rich__(self) -> "RenderableType":
         from rich import box
+        from rich.console import Group
         from rich.table import Table
         from rich.text import Text
 
-        table = Table(box=box.SIMPLE_HEAD, caption=Text(str(self.report)), caption_justify="left")
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
         columns = self._columns()
         for name in columns:
             table.add_column(name, justify="left" if name in ("Passage", "Why") else "right")
         for row in zip(*columns.values(), strict=True):
             table.add_row(*map(Text, row))  # Text, so that a passage is never read as markup.
-        return table if self else Text(f"No results: {self.report}")
+        return Group(table if self else Text("No results."), Text(str(self.report), style="dim"))
 
     def __str__(self) -> str:
         from rich.console import Console
@@ -94,7 +95,7 @@ class Ranking(Sequence[Hit[D]]):
         console = Console(color_system=None, force_jupyter=False)
         with console.capture() as capture:
             console.print(self)
-        return "\n".join(line.rstrip() for line in capture.get().splitlines()).strip("\n")
+        return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
     def _repr_html_(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:
