@@ -295,3 +295,21 @@ def test_a_real_local_model_and_cross_encoder_find_the_answer():
     )
     assert (indexes(ranking), ranking.report.status) == ([1], "ok")
     assert reranker.rerank(question, REAL_POOL, when=False, prefilter=CrossEncoder())[0].index == 1
+
+
+def test_room_to_think_shrinks_to_what_a_small_context_allows(model, backend):
+    def chatty(body):
+        if body["max_tokens"] > 4000:
+            return failure(400, "This model's maximum context length is 4096 tokens")
+        return completion("Sure! Here is", "length") if body["max_tokens"] < 100 else None
+
+    model.respond = chatty
+    reranker = Reranker(backend, on_error="raise")
+    assert [reranker.rerank(query, POOL).report.calls for query in "qr"] == [3, 1]
+
+
+def test_a_complaint_that_quotes_a_passage_drops_no_parameter_for_good(model, backend):
+    model.script(*[failure(400, "bad input: 'sea temperature rises'")] * 2)
+    reranker = Reranker(backend)
+    assert [reranker.rerank(query, POOL).report.status for query in "qr"] == ["fallback", "ok"]
+    assert model.requests[-1]["temperature"] == 0

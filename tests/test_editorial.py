@@ -252,3 +252,38 @@ def test_an_answer_is_packed_cited_and_honest_about_failure(judge):
     assert (invented.citations, invented.report.status) == ({}, "repaired")
     failed = Reranker(Scripted("[1] > [2]", errors.QuotaError("no credit"))).answer("q", ["a", "b"])
     assert (failed.text, failed.report.status) == (None, "partial")
+
+
+@pytest.mark.parametrize(
+    ("profile", "options"),
+    [
+        ("chat", {"instructions": "x"}),
+        ("chat", {"instructions": "x", "autocut": True, "guard": 0}),
+        ("chat", {"autocut": True, "strategy": "pairwise"}),
+        ("rank_zephyr", {"autocut": True}),
+    ],
+)
+def test_a_larger_limit_after_a_small_one_is_ranked_as_well_as_a_fresh_one(judge, profile, options):
+    pool = [
+        f"worth={worth * (worth > 5)} liked={100 - worth if worth > 5 else 0}"
+        for worth in shuffled(20)
+    ]
+    reranker = Reranker(FunctionBackend(judge, profile=profile), **options)
+    reranker.rerank("q", pool, 3)
+    assert indexes(reranker.rerank("q", pool, 10)) == indexes(
+        reranker.rerank("q", pool, 10, cache=None)
+    )
+
+
+def test_a_review_finds_the_relevant_passages_that_a_crowded_heat_held_back(judge):
+    worths = [n + 1 if n % 5 == 0 and n < 50 else 0 for n in range(100)]
+    reranker = Reranker(FunctionBackend(judge, profile="rank_zephyr"), autocut=True)
+    assert indexes(reranker.rerank("q", documents(worths), 10)) == best_first(worths)[:10]
+
+
+def test_the_guard_needs_a_verdict_to_act_on(judge):
+    pool = [f"liked={n}" for n in range(10)]
+    ranking = Reranker(lambda p: judge(p) if "Preferences" in p else "").rerank(
+        "q", pool, 4, instructions="x"
+    )
+    assert (indexes(ranking), ranking.report.status) == ([9, 8, 7, 6], "partial")

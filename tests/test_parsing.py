@@ -44,6 +44,8 @@ def test_a_whole_ranking_needs_no_repair():
         ("Passages [1], [2] and [3] are off topic.\n[5] > [4]", "EDABC"),
         ("The best is [4], followed by [2].", "DBACE"),
         ("[5] (from 2024) > [3] (2 days old)", "ECABD"),
+        ("[2] is not relevant. The most relevant is [3].", "CABDE"),
+        ("Passage [2] is the least relevant; the best is [4].", "DABCE"),
         ("[5] > [2, 4] > [1]", "EBDAC"),
         ("[3] < [2] < [5]", "EBCAD"),
         ("【４】＞【２】", "DBACE"),

@@ -1,10 +1,12 @@
 """Deadlines, caches, budgets and concurrency. Where a hang never ends, returning is the proof."""
 
 import asyncio
+import dataclasses
 import json
 import logging
 import multiprocessing
 import pickle
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +21,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from weaviate_llm_rerank import (
+    Backend,
     Budget,
     FunctionBackend,
     MemoryCache,
@@ -296,3 +299,34 @@ def test_a_used_reranker_survives_a_fork_a_pickle_and_a_close(model):
     assert indexes(reranker.rerank("parent", POOL)) == RIGHT
     reranker.close()
     assert indexes(reranker.rerank("reopened", POOL)) == RIGHT
+
+
+def test_tight_deadlines_do_not_open_the_breaker_for_patient_callers(model, backend):
+    reranker = Reranker(backend)
+    model.respond = lambda body: "hang"
+    calls = [reranker.rerank(f"q{n}", POOL, deadline=0.2).report.calls for n in range(6)]
+    model.script()
+    assert (calls[-1], reranker.rerank("q", POOL).report.status) == (0, "ok")
+
+
+def test_a_function_that_exits_stops_only_its_own_caller(judge):
+    with pytest.raises(SystemExit):
+        Reranker(lambda prompt: sys.exit("no key")).rerank("q", POOL)
+    assert indexes(Reranker(judge).rerank("q", POOL)) == RIGHT
+
+
+def test_a_stuck_hook_cannot_hold_the_answer(judge):
+    release = threading.Event()
+    ranking = Reranker(judge).rerank("q", POOL, deadline=0.5, on_report=lambda _: release.wait())
+    release.set()
+    assert indexes(ranking) == RIGHT
+
+
+def test_a_backend_may_be_a_dataclass_and_raise_our_time_out():
+    @dataclasses.dataclass
+    class Slow(Backend):
+        async def complete(self, request):
+            raise errors.DeadlineError("slow")
+
+    with pytest.raises(errors.DeadlineError):
+        Reranker(Slow(), on_error="raise").rerank("q", POOL)

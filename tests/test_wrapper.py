@@ -1,3 +1,4 @@
+import dataclasses
 import inspect
 from typing import TypedDict
 
@@ -197,18 +198,33 @@ def test_rules_read_properties_that_the_model_never_sees(site, judge):
     assert "published" not in judge.prompts[0]
 
 
-def test_groups_follow_their_best_hit(site, judge):
-    group_by = GroupBy(prop="desk", objects_per_group=4, number_of_groups=2)
-    response = wrapped(site, judge).query.bm25(
-        "ferry", group_by=group_by, return_properties=["desk"]
-    )
-    order = best_first(WORTHS[:20])
-    desks = list(dict.fromkeys(n % 5 for n in order))[:2]
+def test_groups_are_formed_from_the_reranked_page(site, judge):
+    query, order = wrapped(site, judge, candidates=40).query, best_first(WORTHS[:40])[:10]
+    group_by = GroupBy(prop="desk", objects_per_group=2, number_of_groups=3)
+    response = query.bm25("ferry", group_by=group_by, return_properties=["desk"])
+    desks = list(dict.fromkeys(n % 5 for n in order))[:3]
     assert isinstance(response, GroupByReturn)
     assert list(response.groups) == [f"desk{desk}" for desk in desks]
-    assert numbers(response) == [n for desk in desks for n in order if n % 5 == desk]
+    assert numbers(response) == [
+        n for desk in desks for n in [n for n in order if n % 5 == desk][:2]
+    ]
     assert response.groups[f"desk{desks[0]}"].rerank_score == 1
     assert set(response.objects[0].properties) == {"desk"}
+
+
+def test_grouped_pages_neither_repeat_nor_skip(site):
+    query = wrapped(site, Judge(noise=30)).query
+    asked = {
+        "group_by": GroupBy(prop="desk", objects_per_group=10, number_of_groups=5),
+        "limit": 10,
+    }
+    pages = [numbers(query.bm25("ferry", offset=offset, **asked)) for offset in range(0, 50, 10)]
+    assert sorted(n for page in pages for n in page) == list(range(50))
+
+
+def test_a_serialised_response_holds_no_hidden_property(stand_in, judge):
+    response = wrapped(stand_in, judge).query.bm25("ferry", return_properties=["title"])
+    assert "worth" not in str(dataclasses.asdict(response))
 
 
 def test_without_query_text_a_search_passes_through_and_says_so(site, judge):

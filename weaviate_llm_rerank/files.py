@@ -28,15 +28,17 @@ def read_text(path: Path) -> str:
         text = "\0"
     if "\0" in text:
         raise InputError(
-            f"{path} is not UTF-8 text: save it as UTF-8 (in a spreadsheet, CSV UTF-8)"
+            f"{path} is not UTF-8, or holds a NUL byte: save it as UTF-8 (or CSV UTF-8)"
         )
     return io.StringIO(text, newline=None).read()
 
 
 def format_of(path: Path, text: str) -> str:
-    return _FORMATS.get(path.suffix.lower()) or (
-        "jsonl" if re.match(r'\s*\{\s*"', text) else "text"
-    )
+    """By its name, or for JSON by its first characters, since a pipe has no name."""
+    named = _FORMATS.get(path.suffix.lower())
+    if named != "csv" and (start := re.match(r'\s*(\[\s*)?\{\s*"', text)):
+        return "json" if start[1] else "jsonl"
+    return named or "text"
 
 
 def lines_of(text: str) -> Iterator[tuple[int, str]]:

@@ -10,6 +10,7 @@ from .core.batch import rank_batch, rank_documents
 from .core.inputs import D, check_count, check_query, checked_documents
 from .core.job import Engine, Job
 from .core.options import DEFAULTS, Options, layered
+from .core.pipeline import Extent, rank_page
 from .core.ranking import Ranking
 from .errors import ConfigError
 from .execution.budget import Account, Budget
@@ -172,10 +173,8 @@ class Reranker:
 
         async def respond() -> Answer[D]:
             with job.running():
-                hits, _ = await job.rank(
-                    documents, documents, pool=len(documents), offset=0, limit=top_k
-                )
-                return await answer(job, hits, documents, context_tokens)
+                page = await rank_page(job, documents, documents, Extent.top(top_k, len(documents)))
+                return await answer(job, page.hits, documents, context_tokens)
 
         return respond()
 

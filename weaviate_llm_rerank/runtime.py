@@ -11,6 +11,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary, finalize
@@ -25,6 +26,14 @@ T = TypeVar("T")
 caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller_loop", default=None)
 
 
+def _run_forever(loop: asyncio.AbstractEventLoop) -> None:
+    root = loop.create_task(anyio.sleep_forever())  # anyio keeps its worker threads while it lives.
+    while not root.done():
+        # A user's sys.exit() reaches its own caller, and must not stop everyone's loop.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_until_complete(root)
+
+
 class _Process:
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -37,8 +46,8 @@ class _Process:
             if self.loop is None:
                 self.loop = asyncio.new_event_loop()
                 self.thread = threading.Thread(
-                    target=self.loop.run_until_complete,
-                    args=(self.loop.create_task(anyio.sleep_forever()),),
+                    target=_run_forever,
+                    args=(self.loop,),
                     name="weaviate-llm-rerank",
                     daemon=True,
                 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from ..errors import BadReplyError, ConfigError
+from ..errors import BadReplyError, ConfigError, UnavailableError
 from ..profiles import Profile, choose_profile
 from ..runtime import call_user
 from .base import Backend, Price, Reply, Request
@@ -29,7 +29,10 @@ class FunctionBackend(Backend):
         self.price = price
 
     async def complete(self, request: Request) -> Reply:
-        text = await call_user(self._function, request.text)
+        try:
+            text = await call_user(self._function, request.text)
+        except ConnectionError as error:
+            raise UnavailableError(f"the function raised {type(error).__name__}") from error
         if not isinstance(text, str):
             raise BadReplyError(f"the function returned {type(text).__name__}, not text")
         return Reply(text)

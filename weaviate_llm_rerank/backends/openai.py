@@ -89,6 +89,7 @@ class OpenAIBackend(Backend):
         self._quirks = quirks
         self._settings = dict(settings or {})
         self._refused: set[str] = set()
+        self._suspected: set[str] = set()
         _ = self._client  # Loading certificates is slow, so keep it out of the first deadline.
 
     @per_process
@@ -99,7 +100,7 @@ class OpenAIBackend(Backend):
 
     async def complete(self, request: Request) -> Reply:
         wanted = await self._parameters(request)
-        parameters = {name: value for name, value in wanted.items() if name not in self._refused}
+        parameters = {name: value for name, value in wanted.items() if self._may_send(name)}
         create = partial(
             self._client.chat.completions.with_raw_response.create,
             model=self.model,
@@ -111,17 +112,28 @@ class OpenAIBackend(Backend):
                 is_sync = isinstance(self._client, openai.OpenAI)
                 response = await (in_thread(create) if is_sync else create())
         except BackendError as error:
-            if type(error) is BackendError and (name := _named_in(error.detail, parameters)):
-                self._refused.add(name)
-                if "logprobs" in name:
-                    self.gives_logprobs = False
-                raise ParameterError(f"the server does not take {name}") from None
+            if type(error) is BackendError:  # Its cause is not one that we know.
+                self._suspect_a_parameter(error.detail, parameters)
             raise
+        self._refused |= self._suspected - parameters.keys()
+        self._suspected.clear()
         return read_completion(response.content)
+
+    def _suspect_a_parameter(self, complaint: str, parameters: Mapping[str, object]) -> None:
+        """It counts as refused once a call works without it: a complaint may quote a passage."""
+        if not (name := _named_in(complaint, parameters)):
+            self._suspected.clear()
+            return
+        self._suspected.add(name)
+        self.gives_logprobs &= "logprobs" not in name
+        raise ParameterError(f"the server does not take {name}") from None
+
+    def _may_send(self, name: str) -> bool:
+        return name not in self._refused and name not in self._suspected
 
     async def _parameters(self, request: Request) -> dict[str, object]:
         parameters = {"temperature": 0, **self._quirks.settings}
-        if caps := [name for name in self._quirks.cap_names if name not in self._refused]:
+        if caps := [name for name in self._quirks.cap_names if self._may_send(name)]:
             parameters[caps[0]] = request.max_tokens
         if request.choices and self.gives_logprobs:
             parameters |= {"logprobs": True, "top_logprobs": 20}

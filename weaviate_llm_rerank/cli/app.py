@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs only when it runs, so that `--help` is instant."""
 
+import io
 import logging
 import os
 import sys
@@ -229,6 +230,8 @@ def demo(
 
 def main() -> None:
     logging.basicConfig(level=logging.ERROR)  # The report that we print says what a warning would.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that are not UTF-8.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
         app()

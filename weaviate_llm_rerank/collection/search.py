@@ -14,7 +14,8 @@ from ..core.answering import Answer, answer
 from ..core.inputs import check_count
 from ..core.job import Engine, Job
 from ..core.options import MAX_POOL, Options, is_native, rules_of
-from ..core.ranking import Hit, Ranking
+from ..core.pipeline import Extent, rank_page
+from ..core.ranking import Ranking
 from ..errors import ConfigError, InputError, SearchTimeoutError
 from ..runtime import in_thread, on_caller_loop
 from . import results
@@ -70,73 +71,79 @@ class Search:
         with job.running():
             if not job.query.strip() and not job.options["rules"]:
                 fetched = await self._ask(self._method, **self._arguments)
-                job.skip_reason = "there is no query text"
+                job.remark = "there is no query text"
                 return results.untouched(fetched, await job.conclude())
-            fetched, hits, dropped, _ = await self._rank()
-            ranking = Ranking(hits, await job.conclude(), dropped)
-            if group_by := self._arguments.get("group_by"):
-                return results.regrouped(fetched, ranking, group_by.number_of_groups)
+            extent, pool_arguments = self._extent()
+            fetched, objects, views = await self._fetch(extent, pool_arguments)
+            group_by = self._arguments.get("group_by")
+            groups = await self._fetch_groups(pool_arguments, len(objects)) if group_by else None
+            page = await rank_page(job, objects, views, extent)
+            ranking = Ranking(page.hits, await job.conclude(), page.dropped)
+            if group_by:
+                return results.regrouped(groups, ranking, group_by)
             return results.scored(fetched, ranking)
 
     async def answer(self, context_tokens: int) -> Answer[Any]:
+        if self._arguments.get("group_by"):
+            raise ConfigError("answer does not take group_by")
         with self._job.running():
-            _, hits, _, views = await self._rank()
-            return await answer(self._job, hits, views, context_tokens)
+            extent, pool_arguments = self._extent()
+            _, objects, views = await self._fetch(extent, pool_arguments)
+            page = await rank_page(self._job, objects, views, extent)
+            return await answer(self._job, page.hits, views, context_tokens)
 
-    async def _rank(self) -> tuple[Any, list[Hit[Any]], list[Hit[Any]], list[Mapping[str, object]]]:
-        pool, offset, limit, overrides = self._extent()
-        if pool > MAX_POOL:
-            raise InputError(f"a pool holds at most {MAX_POOL:,} candidates")
-        # Only a dotted path can follow a reference, so plain names need no look at the schema.
-        links = await self._links() if any("." in path for path in self._paths) else frozenset()
-        wider = self._asked.widened(self._paths, links)
-        fetch = partial(
-            self._ask,
-            self._method,
-            **self._arguments
-            | {"return_properties": wider.properties, "return_references": wider.references}
-            | overrides,
-        )
-        fetched = await fetch()
-        objects = results.distinct(fetched.objects)
-        extra = []
-        if offset + limit > pool == len(objects):
-            # A deeper hybrid search scores differently, so it may only add to the pool.
-            extra = (await fetch(limit=offset + limit)).objects
-            objects = results.distinct([*objects, *extra])
-        views = [view_of(item, self._paths) for item in objects]
-        if views and not all(
-            any(path.partition(".")[0] in view for view in views) for path in self._paths
-        ):
-            with suppress(WeaviateBaseError):  # Reading the schema takes a permission of its own.
-                await self._links()
-        for item in [*fetched.objects, *extra]:
-            self._asked.restore(item)
-        hits, dropped = await self._job.rank(objects, views, pool=pool, offset=offset, limit=limit)
-        return fetched, hits, dropped, views
-
-    def _extent(self) -> tuple[int, int, int, dict[str, Any]]:
-        """The pool's size, the page's offset and limit, and the arguments that fetch the pool."""
+    def _extent(self) -> tuple[Extent, dict[str, Any]]:
+        """What to rank and to show, and the arguments that fetch the pool."""
         arguments, candidates = self._arguments, self._job.options["candidates"]
         offset, limit = arguments.get("offset") or 0, arguments.get("limit") or 0
         if diversity := arguments.get("diversity_selection"):
             # MMR picks the page out of `limit` objects, and pages by itself. We order its pick.
             picked = diversity.limit or limit or _DEFAULT_LIMIT
-            return picked, 0, picked, {"limit": max(limit, candidates or 0) or None}
+            choice = max(limit, candidates or 0) or None
+            return Extent(picked, 0, picked), arguments | {"limit": choice}
         # A later page must not grow the pool, or it would slice another order.
         pool = candidates or max(_DEFAULT_POOL, 0 if offset else limit)
-        if group_by := arguments.get("group_by"):
-            # Weaviate groups its first `limit` hits. So do we, once they are reranked.
-            members = min(group_by.number_of_groups * group_by.objects_per_group, MAX_POOL)
-            pool = max(pool, offset + (limit or members))
-            every = group_by.model_copy(update={"number_of_groups": pool})
-            return (
-                pool,
-                offset,
-                limit or pool - offset,
-                {"limit": pool, "offset": None, "group_by": every},
-            )
-        return pool, offset, limit or _DEFAULT_LIMIT, {"limit": pool, "offset": None}
+        if pool > MAX_POOL:
+            raise InputError(f"a pool holds at most {MAX_POOL:,} candidates")
+        return Extent(pool, offset, limit or _DEFAULT_LIMIT), arguments | {
+            "limit": pool,
+            "offset": None,
+        }
+
+    async def _fetch(
+        self, extent: Extent, pool_arguments: dict[str, Any]
+    ) -> tuple[Any, list[Any], list[Mapping[str, object]]]:
+        """Weaviate's reply, the objects as the caller asked for them, and our view of each."""
+        # Only a dotted path can follow a reference, so plain names need no look at the schema.
+        links = await self._links() if any("." in path for path in self._paths) else frozenset()
+        wider = self._asked.widened(self._paths, links)
+        hidden = {"return_properties": wider.properties, "return_references": wider.references}
+        fetch = partial(self._ask, self._method, **pool_arguments | hidden | {"group_by": None})
+        fetched = await fetch()
+        objects = list(fetched.objects)
+        if extent.end > extent.pool == len(objects):
+            # A deeper hybrid search scores differently, so it may only add to the pool.
+            pooled = {item.uuid for item in objects}
+            objects += [
+                item for item in (await fetch(limit=extent.end)).objects if item.uuid not in pooled
+            ]
+        views = [view_of(item, self._paths) for item in objects]
+        seen = {name for view in views for name in view}
+        if views and any(path.partition(".")[0] not in seen for path in self._paths):
+            with suppress(WeaviateBaseError):  # Reading the schema takes a permission of its own.
+                await self._links()
+        for item in objects:
+            self._asked.restore(item)
+        return fetched, objects, views
+
+    async def _fetch_groups(self, pool_arguments: dict[str, Any], size: int) -> Any:
+        """Every candidate in its groups. Only Weaviate knows how it names and forms them."""
+        size = max(size, pool_arguments["limit"] or _DEFAULT_LIMIT)
+        unbounded = {"number_of_groups": size, "objects_per_group": size}
+        group_by = pool_arguments["group_by"].model_copy(update=unbounded)
+        return await self._ask(
+            self._method, **pool_arguments | {"group_by": group_by, "limit": size, "rerank": None}
+        )
 
     async def _links(self) -> frozenset[str]:
         known = self._source.links

@@ -8,16 +8,14 @@ from ..progress import progress_bar
 from .inputs import D
 from .job import Engine, Job
 from .options import Options
+from .pipeline import Extent, rank_page
 from .ranking import Ranking
 
 
 async def rank_documents(job: Job, documents: list[D], top_k: int | None) -> Ranking[D]:
-    size = len(documents)
     with job.running():
-        hits, dropped = await job.rank(
-            documents, documents, pool=size, offset=0, limit=size if top_k is None else top_k
-        )
-        return Ranking(hits, await job.conclude(), dropped)
+        page = await rank_page(job, documents, documents, Extent.top(top_k, len(documents)))
+        return Ranking(page.hits, await job.conclude(), page.dropped)
 
 
 async def rank_batch(

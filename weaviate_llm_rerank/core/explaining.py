@@ -6,8 +6,8 @@ from ..execution.executor import Run
 from ..prompts.tasks import ExplainTask, Material
 from ..runtime import per_process
 from ..strategies.questions import Question
-from .judging import Panel
 from .options import Options
+from .panel import Panel
 
 
 class Explainer:
@@ -21,7 +21,7 @@ class Explainer:
         self, run: Run, material: Material, panel: Panel, options: Options
     ) -> dict[int, str]:
         brief = panel.preference or panel.writer
-        key, size = (material.digest, brief), len(material.passages)
+        key, size = (material.digest, brief.key), len(material.passages)
         if options["cache"] and key in self._known:
             return self._known[key]
         # Writing is what takes time, so several short calls beat one long one.

@@ -2,86 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
-from ..backends.base import Backend
-from ..errors import ConfigError
 from ..execution.executor import Run
-from ..profiles import CHAT
 from ..prompts.tasks import Brief, FirstTokenTask, Material, RankTask, ScoreTask
 from ..strategies import STRATEGIES
 from ..strategies.questions import Outcome, Plan, Question, Rounds, Verdict
-from .options import Options
+from .panel import Panel
 from .standing import Segment
 
 _LEADERS = 5
-_FIRST_TOKEN_WINDOW = 20
-
-
-@dataclass(frozen=True)
-class Panel:
-    """Who is asked what, given the options and what each model can do."""
-
-    strategy: str
-    relevance: Brief | None
-    preference: Brief | None
-    review: Brief | None
-    """Finds the cut in a round of its own, where the ranking could not mark it."""
-    writer: Brief
-    """Whoever can follow a plain request."""
-
-    @classmethod
-    def seat(cls, backend: Backend, judge: Backend | None, options: Options) -> "Panel":
-        profile = backend.profile
-        strategy = options["strategy"] or ("tournament" if profile.listwise else "pointwise")
-        if profile.first_token and options["window"] > _FIRST_TOKEN_WINDOW:
-            raise ConfigError(f"a first-token model reads at most {_FIRST_TOKEN_WINDOW} passages")
-        ranker = Brief(backend=backend, profile=profile)
-        writer = _plain_brief(judge or backend)
-        if strategy == "pointwise" and not profile.pointwise:
-            ranker = _plain_brief(backend)
-        elif strategy != "pointwise" and not profile.listwise:
-            raise ConfigError(f"this model judges one passage at a time, so not by {strategy!r}")
-
-        instructions, cut = (options["instructions"] or "").strip(), options["strictness"]
-        if instructions and strategy != "pointwise" and not writer.profile.listwise:
-            raise ConfigError(f"the judge cannot rank lists, which {strategy!r} needs")
-        if options["explain"] and not writer.profile.listwise:
-            raise ConfigError("this model cannot explain: give the reranker a chat model as judge=")
-
-        guarded = options["guard"] > 0 and bool(instructions or options["rules"])
-        can_mark = strategy == "pointwise" or (
-            profile.follows_instructions and strategy != "pairwise"
-        )
-        if can_mark and (guarded or options["autocut"]):
-            only_relevant = options["autocut"] and not options["min_results"]
-            ranker = replace(
-                ranker,
-                cut=cut,
-                stops_at_cut=bool(instructions) or only_relevant,
-                names_all_relevant=bool(instructions),
-            )
-        reviewer = replace(writer, cut=cut, stops_at_cut=True, names_all_relevant=True)
-        return cls(
-            strategy,
-            relevance=ranker if guarded or ranker.cut or not instructions else None,
-            preference=replace(writer, instructions=instructions) if instructions else None,
-            review=reviewer if options["autocut"] and not can_mark else None,
-            writer=writer,
-        )
-
-    def identity(self) -> list[object]:
-        """All that can change a verdict, for the cache's key."""
-        briefs = (self.relevance, self.preference, self.review)
-        return [self.strategy, *(b and {**vars(b), "backend": b.backend.name} for b in briefs)]
-
-
-def _plain_brief(backend: Backend) -> Brief:
-    profile = backend.profile
-    if not profile.follows_instructions:
-        profile = replace(CHAT, listwise=profile.listwise and CHAT.listwise)
-    return Brief(backend=backend, profile=profile)
 
 
 class _Track:
@@ -93,6 +24,7 @@ class _Track:
         self.outcome = Outcome([], 0)
         self.irrelevant: set[int] = set()
         self.repaired = False
+        self.was_answered = False
         listwise = FirstTokenTask if brief.profile.first_token else RankTask
         self.kind: type[ScoreTask | FirstTokenTask | RankTask] = (
             ScoreTask if one_by_one else listwise
@@ -105,6 +37,7 @@ class _Track:
         for question, verdict in zip(self.questions, verdicts, strict=True):
             if verdict is None:
                 continue
+            self.was_answered = True
             self.repaired |= verdict.repaired
             if verdict.relevant is None:
                 votes.update(verdict.named)
@@ -114,6 +47,15 @@ class _Track:
         self.irrelevant -= votes.keys()
         self.irrelevant |= {passage for passage, balance in votes.items() if balance < 0}
         self._advance(lambda: self._rounds.send(verdicts))
+
+    def verdict_on(self, pool: list[int]) -> tuple[set[int], int | None]:
+        """The irrelevant passages, and the number of relevant ones if their end was reached."""
+        leading = set(self.outcome.order[: self.outcome.settled + 1])
+        if leading.isdisjoint(self.irrelevant):
+            return self.irrelevant, None
+        # Relevance ends among the leaders, so whatever lost to them is irrelevant too.
+        relevant = leading - self.irrelevant
+        return set(pool) - relevant, len(relevant)
 
     def _advance(self, step: Callable[[], list[Question]]) -> None:
         try:
@@ -132,51 +74,46 @@ async def _play(run: Run, material: Material, tracks: Sequence[_Track]) -> None:
             track.tell(list(islice(verdicts, len(track.questions))))
 
 
-def _review(order: list[int], size: int) -> Rounds[Outcome]:
-    yield [Question(tuple(order[start : start + size])) for start in range(0, len(order), size)]
-    return Outcome(order, len(order))
+async def _review(
+    run: Run, material: Material, brief: Brief, pool: list[int], window: int
+) -> _Track:
+    """Ask of the whole pool what is relevant, in one round."""
+    size = window if brief.profile.listwise else 1
+
+    def rounds() -> Rounds[Outcome]:
+        yield [Question(tuple(pool[start : start + size])) for start in range(0, len(pool), size)]
+        return Outcome(pool, len(pool))
+
+    review = _Track(rounds(), brief, one_by_one=size == 1)
+    await _play(run, material, [review])
+    return review
 
 
 async def judge_segment(
     run: Run, material: Material, panel: Panel, pool: list[int], plan: Plan
 ) -> Segment:
-    tracks = [
-        _Track(
-            STRATEGIES[panel.strategy](pool, replace(plan, finds_cut=bool(brief.cut))),
-            brief,
-            one_by_one=panel.strategy == "pointwise",
-        )
-        for brief in (panel.relevance, panel.preference)
-        if brief
-    ]
+    def start(brief: Brief) -> _Track:
+        rounds = STRATEGIES[panel.strategy](pool, replace(plan, finds_cut=bool(brief.cut)))
+        return _Track(rounds, brief, one_by_one=panel.strategy == "pointwise")
+
     failures = len(run.failures)
+    tracks = [start(brief) for brief in (panel.relevance, panel.preference) if brief]
+    relevance, ranking = tracks[0], tracks[-1]  # One and the same, without instructions or guard.
     await _play(run, material, tracks)
-    relevance, settled = tracks[0], tracks[-1].outcome.settled
-    order = list(dict.fromkeys(tracks[-1].outcome.order[:settled] + relevance.outcome.order))
-
-    judged, irrelevant = (
-        relevance.outcome.order[: relevance.outcome.settled + 1],
-        relevance.irrelevant,
-    )
+    marking = relevance
     if panel.review and len(run.failures) == failures:
-        judged = order[: max(settled + 1, plan.window)]
-        one_by_one = not panel.review.profile.listwise
-        rounds = _review(judged, 1 if one_by_one else plan.window)
-        tracks.append(_Track(rounds, panel.review, one_by_one=one_by_one))
-        await _play(run, material, tracks)
-        irrelevant = tracks[-1].irrelevant
+        marking = await _review(run, material, panel.review, pool, plan.window)
 
-    cut = None
-    if not irrelevant.isdisjoint(judged):
-        # Relevance ends among the leaders, so whatever lost to them is irrelevant too.
-        relevant = set(judged) - irrelevant
-        irrelevant, cut = set(pool) - relevant, len(relevant)
-    order.sort(key=irrelevant.__contains__)
+    irrelevant, cut = marking.verdict_on(pool)
+    ranked = ranking.outcome.order[: ranking.outcome.settled]
+    order = sorted(dict.fromkeys(ranked + relevance.outcome.order), key=irrelevant.__contains__)
+    settled = len(ranked)
+    if marking is not relevance and cut and cut > (kept := len(set(ranked) - irrelevant)):
+        settled = max(1, kept)  # The review found relevant passages that are not yet ranked.
     leaders = [p for p in relevance.outcome.order if p not in irrelevant][:_LEADERS]
-    return Segment(
-        order=order,
-        settled=max(settled, cut or 0, order.index(leaders[0]) + 1 if leaders else 0),
-        cut=cut,
-        leaders=leaders,
-        repaired=any(track.repaired for track in tracks),
-    )
+    if not (panel.is_guarded and relevance.was_answered):
+        leaders = []
+    elif leaders:  # No later segment may cut the passage that the guard has shown.
+        settled = max(settled, order.index(leaders[0]) + 1)
+    repaired = any(track.repaired for track in (*tracks, marking))
+    return Segment(order=order, settled=settled, cut=cut, leaders=leaders, repaired=repaired)

@@ -17,7 +17,7 @@ Status = Literal["ok", "repaired", "partial", "fallback", "skipped"]
 class Report:
     status: Status
     reason: str | None
-    """Why the status is not "ok"."""
+    """Why the status is not "ok", or something else worth knowing."""
     calls: int
     """Requests sent to a model, retries included."""
     rounds: int

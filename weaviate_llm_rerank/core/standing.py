@@ -51,11 +51,21 @@ class Standing:
     def unjudged(cls, order: list[int]) -> "Standing":
         return cls(order, order, order)
 
+    def unsettled(self) -> list[int]:
+        """What to rank next: the rest of the relevant passages, or else all that is left."""
+        end = self.cut if self._is_short_of_cut else None
+        return sorted(self.order[self.settled : end])
+
+    @property
+    def _is_short_of_cut(self) -> bool:
+        return self.cut is not None and self.settled < self.cut
+
     def extend(self, segment: Segment) -> None:
-        self.order = self.order[: self.settled] + segment.order
+        after = self.order[self.settled + len(segment.order) :]
+        self.order = self.order[: self.settled] + segment.order + after
         if not self.segments:
             self.first_order, self.leaders = self.order, segment.leaders
-        if self.cut is None and segment.cut is not None:
+        if segment.cut is not None and (self.cut is None or self._is_short_of_cut):
             self.cut = self.settled + segment.cut
         self.settled += segment.settled
         self.segments.append(segment)
@@ -121,6 +131,6 @@ def _checked(stored: str | None, pool: list[int]) -> Segment | None:
         segment = Segment.model_validate_json(stored or "")
     except ValidationError:
         return None
-    is_sound = sorted(segment.order) == pool and 0 <= (segment.cut or 0) <= segment.settled
+    is_sound = sorted(segment.order) == pool and 0 <= (segment.cut or 0) <= len(pool)
     is_within = segment.settled <= len(pool) and set(segment.leaders) <= set(pool)
     return segment if is_sound and is_within else None

@@ -76,6 +76,8 @@ def load(files: Files, config: Config, id_property: str) -> Dataset:
         pools = _pools_from_weaviate(config, queries, size, id_property, needed)
     else:
         raise ConfigError("give the first stage: --run, or --collection with --property")
+    if not any(pools.values()):
+        raise InputError("the first stage found nothing for any query: do the query ids match?")
     if qrels and not any(pools[key].keys() & qrels[key].keys() for key in queries):
         raise InputError("no judged document is in any pool: do the ids match? See --id-property")
     return Dataset(queries, pools, properties, qrels)

@@ -19,7 +19,7 @@ def cell(path: Path, number: int, row: Row, names: Sequence[str]) -> str:
     by_key = {column_key(name): value for name, value in row.items()}
     for name in names:
         if (value := by_key.get(column_key(name))) not in (None, ""):
-            return str(value).strip()
+            return " ".join(str(value).split())
     raise InputError(f"{path}, line {number}: no value for {names[0]!r}")
 
 
@@ -54,7 +54,15 @@ def _rows(
     for number, line in lines_of(text):
         if len(cells := line.split(split)) != len(bare):
             raise InputError(f"{path}, line {number}: expected a header row, or {' '.join(bare)}")
-        yield number, dict(zip(bare, cells, strict=True))
+        yield number, dict(zip(bare, map(_unquoted, cells), strict=True))
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet may quote its cells."""
+    is_quoted = (
+        len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
+    )
+    return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
 def read_queries(path: Path) -> dict[str, str]:

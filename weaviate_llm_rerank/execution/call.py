@@ -28,7 +28,7 @@ V_co = TypeVar("V_co", covariant=True)
 logger = logging.getLogger("weaviate_llm_rerank")
 
 _ATTEMPTS = 3
-_REWORDINGS = 6
+_REWORDINGS = 8
 _THINKING_TOKENS = 8192
 _ESTIMATE_MARGIN = 1.15
 _LONG_REPLY = 5000
@@ -72,6 +72,8 @@ class Health:
     breaker: Breaker = field(default_factory=Breaker)
     proven: bool = False
     usual_seconds: float = 0.0
+    gave_choice: bool = False
+    """It has answered with usable probabilities, so a reply without any is a one-off."""
     slack: int = 0
     """Output tokens to allow beyond the bare answer, for a model that thinks or chats first."""
 
@@ -95,8 +97,14 @@ class Call(Generic[V_co]):
     """A task on its way to a verdict. It starts at once, and several queries may wait for it."""
 
     def __init__(
-        self, task: Task[V_co], health: Health, slots: asyncio.Semaphore, terms: Terms
+        self,
+        key: Hashable,
+        task: Task[V_co],
+        health: Health,
+        slots: asyncio.Semaphore,
+        terms: Terms,
     ) -> None:
+        self.key = key
         self.task = task
         self.health = health
         self.terms = terms
@@ -108,6 +116,20 @@ class Call(Generic[V_co]):
         self.future = asyncio.create_task(self._answer())
         # Its holders may all have left by the time it fails.
         self.future.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+    @property
+    def succeeded(self) -> bool:
+        return self.future.done() and not self.future.cancelled() and not self.future.exception()
+
+    @property
+    def failure(self) -> BackendError:
+        """Why a finished call has no verdict. Anything but a backend's failure is raised."""
+        error = None if self.future.cancelled() else self.future.exception()
+        if error is None:
+            return BackendError("the backend cancelled the call")
+        if not isinstance(error, BackendError):
+            raise error
+        return error
 
     async def _answer(self) -> V_co:
         retrying = tenacity.AsyncRetrying(
@@ -135,24 +157,33 @@ class Call(Generic[V_co]):
 
     async def _ask_until_suited(self) -> Reply:
         """Ask again for as long as the answer teaches us how to ask better."""
+        backend, health = self.task.backend, self.health
         failure: BackendError = BadReplyError("the model's answer was cut off")
+        slack, most_slack = health.slack, _THINKING_TOKENS
         for _ in range(_REWORDINGS):
-            slack = self.health.slack
             request, size = await self._fit(slack)
             try:
                 reply = await self._send_hedged(request, size)
-            except ContextOverflowError as error:
-                failure = error
-                self._shrink(request, 0.6)
             except ParameterError as error:
                 failure = error
-            else:
-                if request.choices and not self.task.is_answered(reply):
-                    self.task.backend.gives_logprobs = False
-                elif reply.truncated and not slack and not self.task.is_answered(reply):
-                    self.health.slack = _THINKING_TOKENS
+                continue
+            except ContextOverflowError as error:
+                failure = error
+                if slack > _THINKING_TOKENS // 16:  # The room for the reply may be what overflows.
+                    slack = most_slack = slack // 4
                 else:
+                    self._shrink(request, 0.6)
+                continue
+            if request.choices:
+                health.gave_choice = health.gave_choice or self.task.is_answered(reply)
+                if health.gave_choice:
                     return reply
+                backend.gives_logprobs = False
+            elif reply.truncated and slack < most_slack and not self.task.is_answered(reply):
+                slack = most_slack
+            else:
+                health.slack = slack or health.slack
+                return reply
         raise failure
 
     async def _fit(self, slack: int) -> tuple[Request, int]:

@@ -1,10 +1,11 @@
 """Run a query's rounds of calls under one deadline."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Literal, TypeVar
 
 from ..backends.base import Backend
@@ -63,7 +64,7 @@ class Run:
         self._executor = executor
         self._on_error = on_error
         self._shares_calls = shares_calls
-        self._held: list[tuple[Hashable, Call[Any]]] = []
+        self._held: list[Call[Any]] = []
 
     @property
     def remaining(self) -> float:
@@ -84,72 +85,85 @@ class Run:
         if self.remaining <= 0:
             self.out_of_time()
             return [None] * len(tasks)
-        admitted = {
-            backend: self._executor.health[backend].breaker.admits()
-            for backend in {id(task.backend) for task in tasks}
-        }
-        if not all(admitted.values()):
-            self.fail(CircuitOpenError("the backend keeps failing, so calls are paused"))
-        held = [self._hold(task) if admitted[id(task.backend)] else None for task in tasks]
-        calls = [call for _, call in filter(None, held)]
-        if calls:
+        admitted = self._admitted(tasks)
+        calls: dict[int, Call[V]] = {}
+
+        def start_each() -> Iterator[Call[V]]:
+            for number in admitted:
+                calls[number] = self._hold(tasks[number])
+                yield calls[number]
+
+        if admitted:
             self.rounds += 1
-            await self._wait(calls, is_last)
-            self._blame_outages(calls)
+            await self._wait(start_each(), len(admitted), is_last)
+            self._blame_outages(list(calls.values()))
+        verdicts = {
+            number: call.future.result() for number, call in calls.items() if call.succeeded
+        }
+        self.verdicts += len(verdicts)
         # Answered calls stay on offer until this query ends, for an equal query just behind it.
-        for entry in filter(None, held):
-            if not _succeeded(entry[1]):
-                self._release(*entry)
-        self._held = [entry for entry in self._held if _succeeded(entry[1])]
-        self.verdicts += sum(map(_succeeded, calls))
-        return [
-            entry[1].future.result() if entry and _succeeded(entry[1]) else None for entry in held
-        ]
+        self._release([call for call in self._held if not call.succeeded])
+        self._held = [call for call in self._held if call.succeeded]
+        return [verdicts.get(number) for number in range(len(tasks))]
 
     def close(self) -> None:
-        for key, call in self._held:
-            self._release(key, call)
-        self._held.clear()
+        self._release(self._held)
+        self._held = []
 
-    def _hold(self, task: Task[V]) -> tuple[Hashable, Call[V]]:
+    def _admitted(self, tasks: Sequence[Task[V]]) -> list[int]:
+        admits = {
+            backend: self._executor.health[backend].breaker.admits(self.remaining)
+            for backend in {id(task.backend) for task in tasks}
+        }
+        if not all(admits.values()):
+            self.fail(CircuitOpenError("the backend keeps failing, so calls are paused"))
+        return [number for number, task in enumerate(tasks) if admits[id(task.backend)]]
+
+    def _hold(self, task: Task[V]) -> Call[V]:
+        """An equal call that is in flight on the same terms, or else a new one."""
         loop = caller_loop.get() if task.backend.uses_caller_loop else None
-        key = (task.key, loop) if self._shares_calls else object()
+        caps = self.terms.meter.max_tokens, self.terms.meter.max_cost
+        key = (task.key, loop, caps) if self._shares_calls else object()
         call = self._executor.in_flight.get(key)
-        if call is None or (call.future.done() and not _succeeded(call)):
+        if call is None or (call.future.done() and not call.succeeded):
             health = self._executor.health_of(task.backend)
-            call = Call(task, health, self._executor.slots, self.terms)
+            call = Call(key, task, health, self._executor.slots, self.terms)
             self._executor.in_flight[key] = call
         call.holders += 1
         call.deadline = max(call.deadline, self.deadline)
-        self._held.append((key, call))
-        return key, call
+        self._held.append(call)
+        return call
 
-    def _release(self, key: Hashable, call: Call[Any]) -> None:
-        call.holders -= 1
-        if not call.holders:
-            call.future.cancel()
-            if self._executor.in_flight.get(key) is call:
-                del self._executor.in_flight[key]
-
-    async def _wait(self, calls: list[Call[V]], is_last: bool) -> None:
-        finished: asyncio.Queue[Call[V]] = asyncio.Queue()
+    def _release(self, calls: list[Call[Any]]) -> None:
+        in_flight = self._executor.in_flight
         for call in calls:
-            call.future.add_done_callback(lambda _, call=call: finished.put_nowait(call))  # type: ignore[misc]
-        waiting, timeout = len(calls), asyncio.timeout_at(self.deadline)
-        with suppress(TimeoutError):
+            call.holders -= 1
+            if not call.holders:
+                call.future.cancel()
+                if in_flight.get(call.key) is call:
+                    del in_flight[call.key]
+
+    async def _wait(self, calls: Iterator[Call[V]], total: int, is_last: bool) -> None:
+        """Starts calls only as others end: cancelling thousands would overrun the deadline."""
+        finished: asyncio.Queue[Call[V]] = asyncio.Queue()
+
+        def watch(call: Call[V]) -> None:
+            call.future.add_done_callback(lambda _: finished.put_nowait(call))
+
+        timeout, starting = asyncio.timeout_at(self.deadline), self._executor.max_concurrency + 1
+        try:
             async with timeout:
-                while waiting:
-                    call = await finished.get()
-                    waiting -= 1
-                    if call.future.cancelled():
-                        self.fail(BackendError("the backend cancelled the call"))
-                    elif isinstance(error := call.future.exception(), BackendError):
-                        self.fail(error, proven=call.health.proven)
-                    elif error:
-                        raise error
-                    elif not is_last and waiting <= len(calls) / 2 and not timeout.expired():
+                for waiting in reversed(range(total)):
+                    for call in islice(calls, starting):
+                        watch(call)
+                    call, starting = await finished.get(), 1
+                    if not call.succeeded:
+                        self.fail(call.failure, proven=call.health.proven)
+                    elif not is_last and waiting <= total / 2 and not timeout.expired():
                         self._leave_time_for_next_round(timeout, call.health.usual_seconds)
-        if waiting:
+        except TimeoutError:
+            if not timeout.expired():
+                raise
             self.out_of_time()
 
     def _leave_time_for_next_round(self, timeout: asyncio.Timeout, usual: float) -> None:
@@ -162,17 +176,13 @@ class Run:
         """A round counts once against a backend, and only if that answered none of it."""
         for health in {id(call.health): call.health for call in calls}.values():
             own = [call for call in calls if call.health is health and call.terms is self.terms]
-            if not any(map(_succeeded, own)) and any(map(_suggests_outage, own)):
-                health.breaker.failed()
+            waits = [wait for call in own if (wait := _time_lost(call)) > 2 * health.usual_seconds]
+            if waits and not any(call.succeeded for call in own):
+                health.breaker.failed(max(waits))
 
 
-def _succeeded(call: Call[Any]) -> bool:
-    return call.future.done() and not call.future.cancelled() and not call.future.exception()
-
-
-def _suggests_outage(call: Call[Any]) -> bool:
-    if call.future.done():
-        return not call.future.cancelled() and isinstance(call.future.exception(), UnavailableError)
-    # One caller's tight deadline must not open the breaker for everyone.
-    waited = time.monotonic() - call.sent_at if call.sent_at else 0
-    return waited > 2 * call.health.usual_seconds
+def _time_lost(call: Call[Any]) -> float:
+    """How long a call has gone unanswered; for ever, if the server said that it is down."""
+    if not call.future.done():
+        return time.monotonic() - call.sent_at if call.sent_at else 0
+    return math.inf if not call.succeeded and isinstance(call.failure, UnavailableError) else 0

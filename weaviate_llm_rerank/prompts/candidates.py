@@ -114,13 +114,19 @@ def _chain(text: str, run: list[re.Match[str]], links: set[str]) -> Iterator[Can
     if links & {">", "<"}:
         best_first = numbers if ">" in links else numbers[::-1]
         yield Candidate(best_first, "chained", start, end, stands_alone)
-    elif stands_alone and (len(run) > 1 or run[0].lastgroup != "bare" or len(text) < 8):
-        if len(run) > 1 or start < 40 or before.rstrip().endswith(":"):
-            yield Candidate(numbers, "listed", start, end)
+    elif stands_alone and (len(run) > 1 or _is_whole_answer(text, run[0], before)):
+        yield Candidate(numbers, "listed", start, end)
     elif run[0].lastgroup == "marked":
         yield Candidate(numbers, "mentioned", start, end)
     elif len(run) > 2 and (opens or text[start - 1] == "["):
         yield Candidate(numbers, "listed", start, end)
+
+
+def _is_whole_answer(text: str, token: re.Match[str], before: str) -> bool:
+    """A lone number answers only where nothing else could be meant by it."""
+    if token.lastgroup == "bare":
+        return len(text) < 8
+    return token.start() < 40 or before.rstrip().endswith(":")
 
 
 def line_lists(text: str) -> Iterator[Candidate]:

@@ -23,6 +23,9 @@ _WITHDRAWN = re.compile(
 _REJECTION = re.compile(
     r"irrelevant|not (?:directly )?relevant|eliminat|exclud|unrelated|discard|remove", re.I
 )
+_REJECTED_AFTER = re.compile(
+    r" (?:is|are|seems?) (?:not|irrelevant|unrelated|off|wrong|(?:the )?(?:least|worst))\b", re.I
+)
 _CORRECTION = re.compile(
     r"\b(?:wait|actually|correct(?:ed|ion)|revis|updat|final|sorry|oops|mistake|second thought"
     r"|reconsider|on reflection|should be|i mean|scratch that|redo|instead)",
@@ -88,7 +91,7 @@ def _lead_in(text: str, candidate: Candidate) -> str:
 def _is_quoted(text: str, candidate: Candidate) -> bool:
     """An echoed example, a withdrawn order or a list of rejects."""
     lead_in = _lead_in(text, candidate)
-    if _WITHDRAWN.search(lead_in + " "):
+    if _WITHDRAWN.search(lead_in + " ") or _REJECTED_AFTER.match(text, candidate.end):
         return True
     if _EXAMPLE.search(lead_in) or _PROMISE.search(lead_in):
         return len(candidate.numbers) <= 3 or candidate.end < len(text) - 2

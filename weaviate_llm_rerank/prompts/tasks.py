@@ -3,8 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date
+from functools import cached_property
 from string import ascii_uppercase
 from typing import Literal
 
@@ -55,6 +56,11 @@ class Brief:
     """The order of irrelevant passages is of no use."""
     names_all_relevant: bool = False
 
+    @cached_property
+    def key(self) -> str:
+        """All in it that can change a verdict."""
+        return repr([self.backend.name, *(getattr(self, item.name) for item in fields(self)[1:])])
+
 
 @dataclass(frozen=True)
 class _PassageTask(ABC):
@@ -68,7 +74,7 @@ class _PassageTask(ABC):
 
     @property
     def key(self) -> Hashable:
-        return type(self), self.material.digest, self.brief, self.question
+        return type(self), self.material.digest, self.brief.key, self.question
 
     @abstractmethod
     def _request(self, lines: list[str], slack: int) -> Request: ...
