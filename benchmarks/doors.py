@@ -118,7 +118,7 @@ def time_wrapper(texts, reranker, connection):
 def time_imports():
     imports = {
         "weaviate, openai": "import weaviate, openai.resources.chat",
-        "Those, and ours": "from weaviate_llm_rerank import Reranker, OpenAIBackend, RerankedCollection",
+        "Those, and ours": "from weaviate_llm_rerank import *",
     }
     row = {
         name: milliseconds(shell(sys.executable, "-c", code), 9) for name, code in imports.items()

@@ -187,3 +187,28 @@ def test_the_demo_goes_on_without_weaviate(command, model, monkeypatch):
     code, out, err = command("demo")
     assert (code, out.count("Before"), err.count("\n")) == (0, 4, 1) and "bm25s" in err
     assert len(model.requests) > 8
+
+
+def test_a_piped_table_sends_only_the_named_columns(command, model):
+    assert command("rerank", "q", "-p", "body", stdin="body,email\na,private\nb,private\n")[0] == 0
+    assert "private" not in str(model.requests)
+
+
+def test_a_key_stays_with_its_server_and_out_of_errors(
+    command, model, stand_in, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FILED_KEY", "private")
+    (tmp_path / "c.toml").write_text('[model]\nname = "m"\napi_key_variable = "FILED_KEY"')
+    command("rerank", "q", "--config", "c.toml", stdin="a\nb")
+    assert "private" not in str(model.headers[0])
+    monkeypatch.setenv("WEAVIATE_API_KEY", "private\nkey")
+    code, _, err = command("search", "q", *at(stand_in), "-c", "Article", "-p", "body")
+    assert code == 2 and "WEAVIATE_API_KEY" in err and "private" not in err
+
+
+def test_eval_gives_each_preset_its_own_pool_and_refuses_a_misspelt_property(command, beir):
+    (beir / "c.toml").write_text("[presets.small]\ncandidates = 2")
+    arguments = ["eval", beir, "--run", "run.trec", "--config", "c.toml", "--json"]
+    rows = json.loads(command(*arguments, "--setup", "small", "--setup", "llm")[1])["rows"]
+    assert [row["ndcg"] for row in rows] == [0.5, 0, 1]
+    assert "has no 'bdy'" in command(*arguments, "-p", "text", "-p", "bdy")[2]

@@ -112,6 +112,7 @@ def test_pins_and_burials_are_absolute(judge):
     rules = [Pin(property="name", value="D"), Bury(property="name", value="A")]
     assert names(edit(judge, FERRY, rules=rules, guard=1)) == "DCBA"
     assert names(edit(judge, FERRY, rules=rules, autocut=True)) == "DCBA"
+    assert names(edit(judge, FERRY, rules=rules[1:], autocut=True, min_results=4)) == "CBDA"
     assert names(edit(lambda prompt: "", FERRY[::-1], rules=rules)) == "DBCA"
 
 

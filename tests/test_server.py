@@ -163,3 +163,14 @@ def test_the_editors_page_shows_moves_reasons_and_the_cut_as_text(serve, stand_i
         expect(page.locator("#summary")).to_contain_text("tokens in")
         assert page.locator("img").count() == 0 and "classified" not in page.content()
     assert all(address.startswith(url) for address in requested)
+
+
+def test_the_servers_own_properties_and_rules_hold_for_objects_and_spare_strings(serve, judge):
+    rules = [{"type": "pin", "property": "desk", "value": "news"}]
+    url = serve(create_app(Reranker(judge, properties="title", rules=rules)))
+    objects = [
+        {"title": text, "text": "private", "desk": "news" * (n == 1)} for n, text in enumerate(POOL)
+    ]
+    assert ask(url, documents=objects).json()["results"][0]["index"] == 1
+    assert "private" not in judge.prompts[0]
+    assert "rules were not applied" in ask(url).json()["meta"]["warnings"][0]

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .backends.base import Backend, Price
+from .backends.http import header_value
 from .core.options import DEFAULTS, layered
 from .core.rules import read_settings
 from .errors import ConfigError, RerankError, describe
@@ -37,6 +38,15 @@ class ModelConfig(_Section):
     context: int | None = None
     price: Price | None = None
     settings: dict[str, Any] = {}
+
+    def overridden(self, changes: dict[str, Any]) -> "ModelConfig":
+        """What was said of one server or model, a key above all, is not carried to another."""
+        stale: set[str] = set()
+        if changes.get("base_url", self.base_url) != self.base_url and (self.base_url or self.name):
+            stale |= {"api_key_variable"} | ({"provider"} if self.base_url else set())
+        if self.name and changes.get("name", self.name) != self.name:
+            stale |= {"price", "profile", "context", "settings"}
+        return ModelConfig(**{name: v for name, v in self if name not in stale} | changes)
 
     def backend(self, default_key_variable: str) -> Backend:
         profile = choose_profile(self.name or "", self.profile)
@@ -66,7 +76,7 @@ class ModelConfig(_Section):
 
 class WeaviateConfig(_Section):
     url: str = "http://localhost:8080"
-    grpc_port: int = 50051
+    grpc_port: int = Field(default=50051, gt=0, lt=65536)
     collection: str | None = None
     tenant: str | None = None
     search: Literal["hybrid", "bm25", "near_text"] = "hybrid"
@@ -79,29 +89,37 @@ class WeaviateConfig(_Section):
         import weaviate
         from weaviate.exceptions import WeaviateBaseError
 
-        url, key = urlsplit(self.url), os.environ.get("WEAVIATE_API_KEY")
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise ConfigError("Weaviate's URL must start with http:// or https://")
+        def secret(variable: str) -> str:
+            return header_value(os.environ.get(variable), variable)
+
+        key = secret("WEAVIATE_API_KEY")
         common: dict[str, Any] = {
             "auth_credentials": weaviate.auth.Auth.api_key(key) if key else None,
-            "headers": {
-                name: os.environ.get(var, "") for name, var in self.header_variables.items()
-            },
+            "headers": {name: secret(variable) for name, variable in self.header_variables.items()},
             "skip_init_checks": True,
         }
+        host, port, secure = self._address()
         try:
-            if url.hostname.endswith(".weaviate.cloud"):
+            if host.endswith(".weaviate.cloud"):
                 client = weaviate.connect_to_weaviate_cloud(self.url, **common)
             else:
-                host, secure = url.hostname, url.scheme == "https"
-                port = url.port or (443 if secure else 80)
                 client = weaviate.connect_to_custom(
                     host, port, secure, host, self.grpc_port, secure, **common
                 )
             with client:
                 yield client
         except WeaviateBaseError as error:
-            raise RerankError(f"Weaviate at {url.hostname}: {error.message.strip()}") from error
+            raise RerankError(f"Weaviate at {host}: {error.message.strip()}") from error
+
+    def _address(self) -> tuple[str, int, bool]:
+        with suppress(ValueError):
+            url = urlsplit(self.url)
+            port = url.port or (443 if url.scheme == "https" else 80)
+            if url.scheme in ("http", "https") and url.hostname and port != self.grpc_port:
+                return url.hostname, port, url.scheme == "https"
+        raise ConfigError(
+            "give Weaviate's HTTP address, as in http://localhost:8080, and another port for gRPC"
+        )
 
     @contextmanager
     def open_collection(self) -> Iterator[Any]:

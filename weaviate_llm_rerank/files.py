@@ -36,7 +36,7 @@ def read_text(path: Path) -> str:
 def format_of(path: Path, text: str) -> str:
     """By its name, or for JSON by its first characters, since a pipe has no name."""
     named = _FORMATS.get(path.suffix.lower())
-    if named != "csv" and (start := re.match(r'\s*(\[\s*)?\{\s*"', text)):
+    if named != "csv" and (start := re.match(r'\s*(?:\{|(\[)\s*\{?)\s*"', text)):
         return "json" if start[1] else "jsonl"
     return named or "text"
 
@@ -136,15 +136,23 @@ def read_documents(
     A column that matches one of `properties` or `also` but for its spelling is given that name.
     """
     text = read_text(path)
-    kind = kind or format_of(path, text)
+    is_stated, kind = bool(kind), kind or format_of(path, text)
+    if kind == "text" and not is_stated and set(properties) - {"text"}:
+        kind = "csv"  # Only a table has properties, and as text all its columns would be sent.
     if kind == "text":
         return [{"text": line} for _, line in lines_of(text)], ["text"]
+    needs = [[name] for name in properties or ["text"]]
+    return with_properties(
+        path, [row for _, row in read_rows(path, text, kind, needs)], properties, also
+    )
+
+
+def with_properties(
+    path: Path, rows: list[Row], properties: Sequence[str], also: Sequence[str]
+) -> tuple[list[Row], list[str]]:
     wanted = list(properties) or ["title", "text"]
     spelling = {column_key(name): name for name in [*wanted, *also]}
-    rows = [
-        {spelling.get(column_key(name), name): value for name, value in row.items()}
-        for _, row in read_rows(path, text, kind, [[name] for name in properties or ["text"]])
-    ]
+    rows = [{spelling.get(column_key(name), name): v for name, v in row.items()} for row in rows]
     present = {name for row in rows for name in row}
     for name in properties or ["text"]:
         if rows and name not in present and name.partition(".")[0] not in present:

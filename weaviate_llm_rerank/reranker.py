@@ -179,6 +179,11 @@ class Reranker:
         return respond()
 
     @property
+    def options(self) -> Options:
+        """A copy of the options that calls start from."""
+        return self._options.copy()
+
+    @property
     def is_ready(self) -> bool:
         """False while an outage has paused the calls to the backend."""
         return not self._engine.executor.health_of(self._engine.backend).breaker.is_open

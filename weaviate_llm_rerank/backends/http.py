@@ -22,6 +22,14 @@ _OVERFLOW = re.compile(
 )
 
 
+def header_value(text: str | None, what: str) -> str:
+    """A secret that is fit for a header. HTTP libraries quote an unfit one in their errors."""
+    text = (text or "").strip()
+    if not (text.isascii() and text.isprintable()):
+        raise errors.ConfigError(f"{what} holds a character that a header cannot")
+    return text
+
+
 def explain_failure(status: int, body: str, headers: Mapping[str, str]) -> errors.BackendError:
     words, code = body[:4000].lower(), f"(HTTP {status})"
     error: errors.BackendError

@@ -15,7 +15,7 @@ from ..profiles import Profile, choose_profile
 from ..runtime import close_with, forget, in_thread, per_process
 from .base import Backend, Price, Reply, Request
 from .completion import read_completion
-from .http import named_errors
+from .http import header_value, named_errors
 from .providers import PROVIDERS, choose_provider, list_price
 
 
@@ -23,7 +23,7 @@ def connect(owner: object, base_url: str, api_key: str | None) -> openai.AsyncOp
     """A client that leaves retries and time-outs to the executor."""
     client = openai.AsyncOpenAI(
         base_url=base_url,
-        api_key=api_key or "none",  # The SDK insists on a key.
+        api_key=header_value(api_key, "the API key") or "none",  # The SDK insists on a key.
         max_retries=0,
         timeout=openai.Timeout(None, connect=5),
         # The SDK's default client closes itself on whichever loop happens to collect it.
@@ -84,7 +84,7 @@ class OpenAIBackend(Backend):
         self.gives_logprobs = quirks.logprobs
         self.uses_caller_loop = isinstance(client, openai.AsyncOpenAI)
         self._base_url = base_url.rstrip("/")
-        self._api_key = (api_key or os.environ.get(quirks.key_variable or "", "")).strip()
+        self._api_key = api_key or os.environ.get(quirks.key_variable or "")
         self._given_client = client
         self._quirks = quirks
         self._settings = dict(settings or {})

@@ -150,7 +150,9 @@ def evaluate(
         list[str] | None, Option(help="A strategy or preset to compare, or none. Repeat for more.")
     ] = None,
     cross_encoder: Annotated[str | None, Option(help="A cross-encoder to compare.")] = None,
-    relevant_from: Annotated[int, Option(help="The lowest grade that MRR and recall count.")] = 1,
+    relevant_from: Annotated[
+        int, Option(min=1, help="The lowest grade that MRR and recall count.")
+    ] = 1,
     parallel: Annotated[int, Option(min=1, help="Queries at once. More may raise latency.")] = 1,
     out: Annotated[Path, Option(help="Where runs and the report go. Reuse it to resume.")] = Path(
         "rerank-eval"
@@ -175,8 +177,9 @@ def evaluate(
 
     settings = flags.configured(context.params)
     files = datasets.Files(queries, qrels, corpus, run).completed_from(folder)
-    dataset = datasets.load(files, settings, id_property)
-    trials = experiment.Experiment(settings, dataset, out, parallel).run(setup or [], cross_encoder)
+    setups = experiment.chosen_setups(setup or ["llm"], settings)
+    dataset = datasets.load(files, settings, setups, id_property)
+    trials = experiment.Experiment(settings, dataset, out, parallel).run(setups, cross_encoder)
     summary = report.write(dataset, trials, out, relevant_from)
     print_json(summary.as_json()) if as_json else summary.show()
     raise Exit(DEGRADED if any(row.fallbacks for row in summary.rows) else 0)

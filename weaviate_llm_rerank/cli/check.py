@@ -38,7 +38,9 @@ def run_checks(config: Config) -> list[Finding]:
         return True, f"{version}; {config.weaviate.collection} can be searched"
 
     backend = config.model.backend("RERANK_API_KEY")
-    reranker = Reranker(backend, on_error="raise", cache=None)
+    judge = config.judge.backend("RERANK_JUDGE_API_KEY") if config.judge else None
+    Reranker(backend, judge=judge, budget=config.budget, **config.options)  # Do the settings agree?
+    reranker = Reranker(backend, judge=judge, on_error="raise", cache=None)
 
     def trial(**options: Any) -> Any:
         return reranker.rerank(_QUESTION, _PASSAGES, **options)
@@ -50,6 +52,9 @@ def run_checks(config: Config) -> list[Finding]:
             is_right,
             f"ranks a trivial case {'rightly' if is_right else 'wrongly'}: {ranking.report}",
         )
+
+    def judge_answers() -> tuple[bool, str]:
+        return True, f"answers: {trial(instructions='Prefer short passages', guard=0).report}"
 
     def autocut() -> tuple[bool, str]:
         kept = [hit.index for hit in trial(autocut=True)]
@@ -69,6 +74,7 @@ def run_checks(config: Config) -> list[Finding]:
     findings = [_finding("Weaviate", weaviate, required=bool(config.weaviate.model_fields_set))]
     findings.append(_finding("Model", model))
     if "trivial case" in findings[-1].detail:
+        findings += [_finding("Judge", judge_answers)] if judge else []
         optional = {"Autocut": autocut, "Probabilities": probabilities, "Reasons": reasons}
         findings += [_finding(name, probe, required=False) for name, probe in optional.items()]
         context = backend.profile.context or backend.context

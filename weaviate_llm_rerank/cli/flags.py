@@ -82,7 +82,7 @@ def configured(flags: dict[str, Any]) -> "Config":
     config = Config.load(Path(given["config"]) if "config" in given else None)
     model = {field: given[flag] for flag, field in _MODEL.items() if flag in given}
     weaviate = {field: given[flag] for flag, field in _WEAVIATE.items() if flag in given}
-    config.model = config.model.model_copy(update=model)
+    config.model = config.model.overridden(model)
     try:
         config.weaviate = WeaviateConfig(
             **config.weaviate.model_dump(exclude_unset=True) | weaviate

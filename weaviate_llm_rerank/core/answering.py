@@ -20,7 +20,8 @@ D = TypeVar("D")
 NOTHING_FOUND = "Nothing relevant was found."
 _FEWEST_TOKENS_EACH = 100
 _ANSWER_TOKENS = 1000
-_CITATION = re.compile(r"\[(\d{1,3}(?:, ?\d{1,3})*)\]")
+_CITATION = re.compile(r"\[(\d{1,3}(?: ?[-–,;] ?\d{1,3})*)\]")
+_RANGE = re.compile(r"(\d+)(?: ?[-–] ?(\d+))?")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ async def answer(
     (text,) = await job.run.round([AnswerTask(material, job.panel.writer, question)])
 
     sources = [hit.document for hit in hits]
-    cited = [int(n) for group in _CITATION.findall(text or "") for n in group.split(",")]
+    ranges = _RANGE.findall(",".join(_CITATION.findall(text or "")))
+    cited = [n for first, last in ranges for n in range(int(first), int(last or first) + 1)]
     citations = {n: sources[n - 1] for n in cited if 1 <= n <= len(sources)}
     if len(citations) < len(set(cited)):
         job.repairs.append("the answer cites a source that does not exist")

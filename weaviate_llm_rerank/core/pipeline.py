@@ -93,10 +93,10 @@ def _prepare(
 
 
 def _cut(arranged: Arrangement, min_results: int) -> tuple[list[int], list[int]]:
-    relevant = [position for position in arranged.order if position not in arranged.irrelevant]
     others = [position for position in arranged.order if position in arranged.irrelevant]
-    spared = max(0, min_results - len(relevant))
-    return relevant + others[:spared], others[spared:]
+    spared = max(0, min_results - (len(arranged.order) - len(others)))
+    dropped = set(others[spared:])
+    return [position for position in arranged.order if position not in dropped], others[spared:]
 
 
 async def _reasons(job: Job, shown: dict[int, Passage], maker: PassageMaker) -> dict[int, str]:

@@ -1,17 +1,21 @@
 """Gather what an evaluation needs: queries, their pools and any judgments."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ..config import Config
 from ..core.options import DEFAULTS, layered, rules_of
 from ..errors import ConfigError, InputError
-from ..files import Row, column_key, format_of, read_rows, read_text
+from ..files import Row, format_of, read_rows, read_text, with_properties
 from ..progress import progress_bar
 from .judgments import DOCUMENT_ID, Qrels, cell, read_qrels, read_queries, read_run
 
 _DEFAULT_POOL = 100
 
+Setups = dict[str, dict[str, Any]]
+"""Options by name."""
 Pools = dict[str, dict[str, Row]]
 """For each query, its documents by id, in first-stage order."""
 
@@ -46,34 +50,33 @@ class Dataset:
     is_model_labelled: bool = False
 
 
-def load(files: Files, config: Config, id_property: str) -> Dataset:
-    # One spreadsheet may hold the queries beside their judgments.
-    source = files.queries or files.qrels
-    if source is None:
-        raise ConfigError("give a BEIR folder, or --queries")
-    queries, qrels = read_queries(source), read_qrels(files.qrels) if files.qrels else None
-    if qrels is not None:
-        if missing := sorted(qrels.keys() - queries.keys()):
-            raise InputError(
-                f"{files.qrels} judges {missing[0]!r}, which is not a query in {source}"
-            )
-        queries = {key: text for key, text in queries.items() if key in qrels}
-    if not queries:
-        raise InputError(f"{source} holds no queries with judgments")
+def paths_read_by(options: Mapping[str, Any]) -> list[str]:
+    checked = layered(DEFAULTS, options)
+    return [*(checked["properties"] or ()), *(rule.property for rule in rules_of(checked))]
 
-    setups = [
-        layered(DEFAULTS, config.options | preset) for preset in [{}, *config.presets.values()]
-    ]
-    size, properties = setups[0]["candidates"] or _DEFAULT_POOL, list(setups[0]["properties"] or ())
-    needed = [name for options in setups for name in options["properties"] or ()]
-    needed += [rule.property for options in setups for rule in rules_of(options)]
+
+def pool_size(options: Mapping[str, Any]) -> int:
+    return layered(DEFAULTS, options)["candidates"] or _DEFAULT_POOL
+
+
+def load(files: Files, config: Config, setups: Setups, id_property: str) -> Dataset:
+    queries, qrels = _judged_queries(files)
+    every = [config.options, *setups.values()]
+    size, paths = max(map(pool_size, every)), [path for o in every for path in paths_read_by(o)]
+    properties = list(layered(DEFAULTS, config.options)["properties"] or ())
     if files.run:
         if not files.corpus:
             raise ConfigError("--run needs --corpus, for the documents' text")
-        properties = properties or ["title", "text"]
-        pools = _pools_from_run(files.run, files.corpus, queries, size, [*properties, *needed])
+        found = read_run(files.run)
+        ranked = {key: found.get(key, [])[:size] for key in queries}
+        documents = _documents(files.corpus, {doc for docs in ranked.values() for doc in docs})
+        rows, properties = with_properties(
+            files.corpus, list(documents.values()), properties, paths
+        )
+        documents = dict(zip(documents, rows, strict=True))
+        pools = {key: {doc: documents[doc] for doc in docs} for key, docs in ranked.items()}
     elif config.weaviate.collection and properties:
-        pools = _pools_from_weaviate(config, queries, size, id_property, needed)
+        pools = _pools_from_weaviate(config, queries, size, id_property, paths)
     else:
         raise ConfigError("give the first stage: --run, or --collection with --property")
     if not any(pools.values()):
@@ -83,22 +86,32 @@ def load(files: Files, config: Config, id_property: str) -> Dataset:
     return Dataset(queries, pools, properties, qrels)
 
 
-def _pools_from_run(
-    run: Path, corpus: Path, queries: dict[str, str], size: int, names: list[str]
-) -> Pools:
-    found = read_run(run)
-    ranked = {key: found.get(key, [])[:size] for key in queries}
-    wanted = {document for documents in ranked.values() for document in documents}
-    spelling = {column_key(name): name for name in names}
+def _judged_queries(files: Files) -> tuple[dict[str, str], Qrels | None]:
+    # One spreadsheet may hold the queries beside their judgments.
+    source = files.queries or files.qrels
+    if source is None:
+        raise ConfigError("give a BEIR folder, or --queries")
+    queries = read_queries(source, holds_documents=source == files.qrels)
+    qrels = read_qrels(files.qrels) if files.qrels else None
+    if qrels is not None:
+        if missing := sorted(qrels.keys() - queries.keys()):
+            raise InputError(
+                f"{files.qrels} judges {missing[0]!r}, which is not a query in {source}"
+            )
+        queries = {key: text for key, text in queries.items() if key in qrels}
+    if not queries:
+        raise InputError(f"{source} holds no queries with judgments")
+    return queries, qrels
+
+
+def _documents(corpus: Path, wanted: set[str]) -> dict[str, Row]:
     text, documents = read_text(corpus), {}
     for number, row in read_rows(corpus, text, format_of(corpus, text), [DOCUMENT_ID]):
         if (key := cell(corpus, number, row, ("id", *DOCUMENT_ID))) in wanted:
-            documents[key] = {spelling.get(column_key(name), name): v for name, v in row.items()}
+            documents[key] = row
     if missing := sorted(wanted - documents.keys()):
-        raise InputError(
-            f"{run} names {len(missing)} documents that {corpus} lacks, as {missing[0]!r}"
-        )
-    return {key: {document: documents[document] for document in ranked[key]} for key in queries}
+        raise InputError(f"{corpus} lacks {len(missing)} of the run's documents, as {missing[0]!r}")
+    return documents
 
 
 def _pools_from_weaviate(

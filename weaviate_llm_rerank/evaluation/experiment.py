@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from ..core.options import DEFAULTS, layered
 from ..core.standing import digest
 from ..errors import ConfigError, RerankError
 from ..progress import progress_bar
+from ..prompts.values import values_at
 from ..reranker import Reranker
 from ..strategies import STRATEGIES
-from .datasets import Dataset, Pools
+from .datasets import Dataset, Pools, Setups, paths_read_by, pool_size
 from .journal import Entry, Journal
 
 DEPTH = 10
@@ -22,6 +24,13 @@ Trials = dict[str, dict[str, Entry]]
 """For each system, its result for each query."""
 
 _NO_EFFECT_ON_ORDER = {"cache", "deadline", "on_error", "max_cost", "max_tokens", "candidates"}
+
+
+def chosen_setups(names: list[str], config: Config) -> Setups:
+    known = {"llm": {}, **{name: {"strategy": name} for name in STRATEGIES}, **config.presets}
+    if unknown := set(names) - {"none", *known}:
+        raise ConfigError(f"no set-up is named {min(unknown)!r}: choose from {', '.join(known)}")
+    return {name: config.options | known[name] for name in names if name != "none"}
 
 
 class Experiment:
@@ -36,14 +45,12 @@ class Experiment:
     def _reranker(self) -> Reranker:
         return self._config.reranker()
 
-    def run(self, setups: list[str], cross_encoder: str | None) -> Trials:
-        pools, known = self._dataset.pools, {name: {"strategy": name} for name in STRATEGIES}
-        known = {"llm": {}, **known, **self._config.presets}
-        chosen = [name for name in setups or ["llm"] if name != "none"]
-        if unknown := set(chosen) - known.keys():
-            raise ConfigError(
-                f"no set-up is named {min(unknown)!r}: choose from {', '.join(known)}"
-            )
+    def run(self, setups: Setups, cross_encoder: str | None) -> Trials:
+        pools, base = self._dataset.pools, self._config.options
+
+        def pools_for(options: dict[str, Any]) -> Pools:
+            size = pool_size(options)
+            return {key: dict(islice(pool.items(), size)) for key, pool in pools.items()}
 
         trials = {FIRST_STAGE: {key: Entry(order=list(pool)) for key, pool in pools.items()}}
         if cross_encoder:
@@ -51,10 +58,11 @@ class Experiment:
 
             alone = {"prefilter": CrossEncoder(cross_encoder), "when": False, "deadline": 3600}
             unasked = Reranker(lambda prompt: "")
-            trials["cross-encoder"] = self._rank("cross-encoder", unasked, pools, DEPTH, alone)
-        for name in chosen:
-            options = self._config.options | known[name]
-            trials[name] = self._rank(name, self._reranker, pools, DEPTH, options)
+            trials["cross-encoder"] = self._rank(
+                "cross-encoder", unasked, pools_for(base), DEPTH, alone
+            )
+        for name, options in setups.items():
+            trials[name] = self._rank(name, self._reranker, pools_for(options), DEPTH, options)
         if self._dataset.qrels is None:
             self._label(trials)
         return trials
@@ -93,13 +101,13 @@ class Experiment:
     ) -> dict[str, Entry]:
         # Without the cache, every latency is a real one.
         options = {"properties": self._dataset.properties, **options, "cache": None}
+        paths = paths_read_by(options)
         identity = [self._config.model, self._config.judge, top_k, _settings(options)]
 
         async def rank(key: str, turns: asyncio.Semaphore) -> Entry:
             query, pool = self._dataset.queries[key], pools[key]
-            stamp = digest(
-                identity, query, list(pool), [sorted(doc.items()) for doc in pool.values()]
-            )
+            read = {name: [values_at(doc, path) for path in paths] for name, doc in pool.items()}
+            stamp = digest(identity, query, read)
             if not (entry := self._journal.get(stamp)):
                 async with turns:
                     ranking = await reranker.arerank(query, pool.values(), top_k, **options)

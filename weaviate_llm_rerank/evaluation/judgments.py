@@ -65,14 +65,14 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
-def read_queries(path: Path) -> dict[str, str]:
+def read_queries(path: Path, *, holds_documents: bool = False) -> dict[str, str]:
     """Texts by id. Without ids, a query's text is its id."""
     names = (*_QUERY_TEXT, "text")
     queries: dict[str, str] = {}
     is_list = path.suffix.lower() == ".txt" and "\t" not in read_text(path)
     for number, row in _rows(path, [names], ["query"] if is_list else ["qid", "query"], "\t"):
         text = cell(path, number, row, names)
-        key = cell(path, number, row, (*_QUERY_ID, "id", *names))
+        key = cell(path, number, row, (*_QUERY_ID, *([] if holds_documents else ["id"]), *names))
         if queries.setdefault(key, text) != text:
             raise InputError(f"{path}, line {number}: query {key!r} already has another text")
     return queries

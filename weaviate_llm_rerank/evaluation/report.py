@@ -59,6 +59,8 @@ class Result:
 class Summary:
     rows: list[Result]
     queries: int
+    empty_pools: int
+    """Queries for which the first stage found nothing. They score 0."""
     labels: str
     page: Path
 
@@ -74,6 +76,8 @@ class Summary:
             table.add_row(name, *(column[name] for column in columns))
         Console().print(table)
         print(f"{self.queries} queries; judgments: {self.labels}. Report: {self.page}")
+        if self.empty_pools:
+            print(f"{self.empty_pools} of them have no first-stage results, and score 0.")
 
 
 def write(dataset: Dataset, trials: Trials, out: Path, relevant_from: int) -> Summary:
@@ -111,7 +115,13 @@ def write(dataset: Dataset, trials: Trials, out: Path, relevant_from: int) -> Su
         }
 
     labels = "model-labelled" if dataset.is_model_labelled else "as given"
-    summary = Summary(rows, len(before), labels, out / "report.html")
+    summary = Summary(
+        rows,
+        len(before),
+        sum(not pool for pool in dataset.pools.values()),
+        labels,
+        out / "report.html",
+    )
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(summary=summary, movers=movers)
     summary.page.write_text(page, encoding="utf-8", errors="replace")

@@ -1,5 +1,6 @@
 """Cohere's rerank API, which Weaviate's `reranker-cohere` module can be pointed at."""
 
+import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -8,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from ..core.options import MAX_POOL
+from ..core.options import MAX_POOL, layered
 from ..reranker import Reranker
 
 _CUT_SCALE = 1e-5
@@ -40,14 +41,19 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
 
     @router.post("/v1/rerank")
     @router.post("/v2/rerank")
-    async def rerank(body: RerankRequest, request: Request, response: Response) -> dict[str, Any]:
-        options = {**presets.get(body.model or "", {}), "properties": body.rank_fields or ["text"]}
-        options |= body.model_dump(
-            include={"instructions", "autocut", "explain"}, exclude_none=True
+    async def rerank(body: RerankRequest, request: Request) -> Response:
+        options = layered(reranker.options, presets.get(body.model or "", {}))
+        changes = body.model_dump(include={"instructions", "autocut", "explain"}, exclude_none=True)
+        changes["properties"] = body.rank_fields or options["properties"] or ["text"]
+        asked_tokens = max(16, body.max_tokens_per_doc or options["passage_tokens"])
+        changes["passage_tokens"] = min(asked_tokens, options["passage_tokens"])
+        warnings = []
+        if options["rules"] and all(isinstance(document, str) for document in body.documents):
+            changes["rules"] = ()
+            warnings.append("rules were not applied: plain strings have no properties")
+        ranking = await reranker.arerank(
+            body.query, body.documents, body.top_n, **layered(options, changes)
         )
-        if body.max_tokens_per_doc and body.max_tokens_per_doc < 300:
-            options["passage_tokens"] = max(16, body.max_tokens_per_doc)
-        ranking = await reranker.arerank(body.query, body.documents, body.top_n, **options)
         report = ranking.report
 
         # Weaviate needs a score for every document, so only an explicit request drops any.
@@ -65,17 +71,17 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
                 "document": _as_object(hit.document) if body.return_documents else None,
             }
             results.append(result | {name: v for name, v in extras.items() if v is not None})
-        response.headers["x-rerank-status"] = report.status
-        is_degraded = report.status in ("partial", "fallback")
-        return {
+        if report.status in ("partial", "fallback"):
+            warnings.append(f"{report.status}: {report.reason}")
+        reply = {
             "id": str(uuid.uuid4()),
             "results": results,
-            "meta": {
-                "api_version": {"version": request.url.path[2]},
-                "warnings": [f"{report.status}: {report.reason}"] if is_degraded else [],
-            },
+            "meta": {"api_version": {"version": request.url.path[2]}, "warnings": warnings},
             "report": asdict(report),
         }
+        # Escaped JSON, since a document may hold half of an emoji.
+        headers = {"x-rerank-status": report.status}
+        return Response(json.dumps(reply), headers=headers, media_type="application/json")
 
     return router
 

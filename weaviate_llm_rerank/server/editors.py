@@ -37,7 +37,8 @@ def editor_routes(
             raise ConfigError("start the server with --collection and --property to search here")
         if body.preset and body.preset not in presets:
             raise InputError("there is no such preset")
-        chosen = body.model_dump(exclude={"query", "preset"}, exclude_defaults=True)
+        chosen = body.model_dump(include={"autocut", "explain"}, exclude_unset=True)
+        chosen |= {"instructions": body.instructions} if body.instructions.strip() else {}
         options = {**presets.get(body.preset, {}), **chosen, "limit": body.limit}
         before, after = before_and_after(search, body.query, **options)
         return {
