@@ -301,7 +301,7 @@ def test_room_to_think_shrinks_to_what_a_small_context_allows(model, backend):
     def chatty(body):
         if body["max_tokens"] > 4000:
             return failure(400, "This model's maximum context length is 4096 tokens")
-        return completion("Sure! Here is", "length") if body["max_tokens"] < 100 else None
+        return completion("<think>Hm", "length") if body["max_tokens"] < 100 else None
 
     model.respond = chatty
     reranker = Reranker(backend, on_error="raise")

@@ -18,6 +18,7 @@ from ..errors import (
     UnavailableError,
 )
 from ..runtime import in_thread, on_caller_loop
+from ..thoughts import without_thoughts
 from ..tokens import estimate_tokens, fewest_tokens
 from . import telemetry
 from .breaker import Breaker
@@ -29,6 +30,7 @@ logger = logging.getLogger("weaviate_llm_rerank")
 
 _ATTEMPTS = 3
 _REWORDINGS = 8
+_CHATTING_TOKENS = 512
 _THINKING_TOKENS = 8192
 _ESTIMATE_MARGIN = 1.15
 _LONG_REPLY = 5000
@@ -169,7 +171,7 @@ class Call(Generic[V_co]):
                 continue
             except ContextOverflowError as error:
                 failure = error
-                if slack > _THINKING_TOKENS // 16:  # The room for the reply may be what overflows.
+                if slack > _CHATTING_TOKENS:  # The room for the reply may be what overflows.
                     slack = most_slack = slack // 4
                 else:
                     self._shrink(request, 0.6)
@@ -179,12 +181,18 @@ class Call(Generic[V_co]):
                 if health.gave_choice:
                     return reply
                 backend.gives_logprobs = False
-            elif reply.truncated and slack < most_slack and not self.task.is_answered(reply):
-                slack = most_slack
+            elif (wanted := min(self._slack_wanted(reply), most_slack)) > slack:
+                slack = wanted
             else:
                 health.slack = slack or health.slack
                 return reply
         raise failure
+
+    def _slack_wanted(self, reply: Reply) -> int:
+        """Only thought earns much room: a model that rambles would fill any."""
+        if not reply.truncated or self.task.is_answered(reply):
+            return 0
+        return _CHATTING_TOKENS if without_thoughts(reply.text).strip() else _THINKING_TOKENS
 
     async def _fit(self, slack: int) -> tuple[Request, int]:
         """A request that leaves its reply room in the context, and its size."""

@@ -13,11 +13,12 @@ from ..backends.base import Backend, Reply, Request
 from ..errors import BadReplyError, ContextOverflowError
 from ..profiles import Profile
 from ..strategies.questions import Question, Verdict
+from ..thoughts import without_thoughts
 from ..tokens import estimate_tokens
 from .passages import Passage, defuse, fair_share, one_line
 from .read_ranking import read_ranking
 from .read_score import read_grade, read_probability
-from .reply_text import answer_text, without_thoughts
+from .reply_text import answer_text
 
 Strictness = Literal["lenient", "normal", "strict"]
 
