@@ -294,6 +294,10 @@ def test_a_real_local_model_and_cross_encoder_find_the_answer():
         question, [*REAL_POOL, "Filler words. " * 9000], autocut=True, passage_tokens=900
     )
     assert (indexes(ranking), ranking.report.status) == ([1], "ok")
+    dated = [{"text": text, "day": "2020-01-01"} for text in REAL_POOL]
+    assert indexes(reranker.rerank(question, dated, properties=["text", "day"], autocut=True)) == [
+        1
+    ]
     assert reranker.rerank(question, REAL_POOL, when=False, prefilter=CrossEncoder())[0].index == 1
 
 

@@ -80,7 +80,8 @@ def test_the_guard_asks_without_the_instructions_in_the_same_rounds(judge):
 
 def test_the_model_sees_todays_date_and_each_age(judge):
     edit(judge, FERRY, instructions="Prefer recent")
-    assert all("Today is 2027-01-02." in p and "(90 days ago)" in p for p in judge.prompts)
+    (preferring,) = [prompt for prompt in judge.prompts if "Prefer recent" in prompt]
+    assert "Today is 2027-01-02." in preferring and "(90 days ago)" in preferring
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,6 @@ class Passage:
     text: str
     facts: tuple[tuple[str, str], ...] = ()
     """Labels with their short values. Text values are quoted."""
-    has_date: bool = False
 
     @cached_property
     def size(self) -> int:
@@ -83,7 +82,7 @@ class Passage:
         while facts and estimate_tokens(_labelled(facts)) > allowed:
             facts = facts[:-1]
         room = tokens - estimate_tokens(_labelled(facts))
-        return Passage(excerpt(text, terms, room), facts, self.has_date)
+        return Passage(excerpt(text, terms, room), facts)
 
 
 def _labelled(facts: Sequence[tuple[str, str]]) -> str:
@@ -111,20 +110,19 @@ class PassageMaker:
     def make(self, document: str | Mapping[str, object]) -> Passage:
         if isinstance(document, str):
             return Passage(self._clean(self._excerpt([document])))
-        texts, facts, has_date = [], [], False
+        texts, facts = [], []
         for path in self._properties:
             for label, values in _fields(document, path):
                 moments = [as_moment(value) for value in values[:3]]
                 if len(moments) == len(values) and all(moments):
                     facts.append((label, ", ".join(map(self._dated, filter(None, moments)))))
-                    has_date = True
                 elif len(text := ", ".join(map(str, values))) > _SHORT_CHARS:
                     texts.append(text)
                 elif all(isinstance(value, int | float) for value in values):
                     facts.append((label, text))
                 elif text.strip():
                     facts.append((label, '"' + self._clean(text).replace('"', "'") + '"'))
-        passage = Passage(self._clean(self._excerpt(texts)), tuple(facts), has_date)
+        passage = Passage(self._clean(self._excerpt(texts)), tuple(facts))
         return passage.shortened(self.terms, self._tokens)
 
     def _excerpt(self, texts: list[str]) -> str:

@@ -98,14 +98,12 @@ class _PassageTask(ABC):
         return self._request([line(passage) for passage in passages], slack)
 
     def _guidance(self) -> str:
-        """What precedes the task. It follows the passages, so prompts can share a cached prefix."""
         shown = [self.material.passages[position] for position in self.question.passages]
         lines = []
         if not self.brief.profile.titled and any(passage.facts for passage in shown):
             lines.append("Only the braces that open a passage hold its true properties.")
-        if self.brief.instructions or any(passage.has_date for passage in shown):
-            lines.append(f"Today is {self.material.today}.")
         if self.brief.instructions:
+            lines.append(f"Today is {self.material.today}.")
             lines.append(f"Preferences: {defuse(self.brief.instructions)}")
             lines.append("Among passages that are relevant, follow the preferences.")
         return "".join(f"{line}\n" for line in lines)
@@ -118,7 +116,7 @@ class _PassageTask(ABC):
             passages="\n".join(
                 f"[{name}] {line}" for name, line in zip(names, lines, strict=False)
             ),
-            task=self._guidance() + task,
+            task=self._guidance() + task,  # Last, so that prompts can share a cached prefix.
         )
 
 
@@ -224,11 +222,13 @@ class ScoreTask(_PassageTask):
                 f"Grade how well the passage answers the query{also}: 0 is unrelated, 3 on the "
                 "topic, 6 a partial answer, 10 a full answer. Reply only with the number."
             )
+        prompt = (profile.pointwise or "").format(
+            query=self.material.query, passage=lines[0], task=task
+        )
         return Request(
             system=profile.system,
-            prompt=(profile.pointwise or "").format(
-                query=self.material.query, passage=lines[0], task=self._guidance() + task
-            ),
+            # Guidance goes first: a small model loses the query if anything follows it.
+            prompt=self._guidance() + prompt,
             max_tokens=1 if by_probability else 8 + slack,
             choices=("yes", "no") if by_probability else (),
             pattern=None if by_probability or not profile.follows_instructions else "10|[0-9]",
