@@ -13,6 +13,7 @@ import time
 import uuid
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
 import httpx
 import weaviate
@@ -116,14 +117,18 @@ def time_wrapper(texts, reranker, connection):
 
 
 def time_imports():
-    imports = {
-        "weaviate, openai": "import weaviate, openai.resources.chat",
-        "Those, and ours": "from weaviate_llm_rerank import *",
+    """In turns, and the best of each, since start-up times drift."""
+    commands = {
+        "weaviate, openai": shell(sys.executable, "-c", "import weaviate, openai.resources.chat"),
+        "Those, and all ours": shell(sys.executable, "-c", "from weaviate_llm_rerank import *"),
+        "`--help`": shell(*COMMAND, "--help"),
     }
-    row = {
-        name: milliseconds(shell(sys.executable, "-c", code), 9) for name, code in imports.items()
-    }
-    print_table("Start-up, ms", [row | {"`--help`": milliseconds(shell(*COMMAND, "--help"))}])
+    turns = [
+        {name: timeit(command, number=1) for name, command in commands.items()} for _ in range(9)
+    ]
+    print_table(
+        "Start-up, ms", [{name: f"{min(t[name] for t in turns) * 1000:,.0f}" for name in commands}]
+    )
 
 
 def main():
