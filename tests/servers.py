@@ -75,11 +75,12 @@ def real_weaviate(folder):
 
 
 def _binary(binary, folder):
-    ports = ("GRPC_PORT", "RAFT_PORT", "RAFT_INTERNAL_RPC_PORT", "CLUSTER_GOSSIP_BIND_PORT")
+    ports = ("GRPC_PORT", "RAFT_PORT", "CLUSTER_GOSSIP_BIND_PORT")
     settings = {name: str(free_port()) for name in ports} | {
         "AUTHENTICATION_ANONYMOUS_ACCESS_ENABLED": "true",
         "CLUSTER_ADVERTISE_ADDR": "127.0.0.1",
         "CLUSTER_BIND_ADDR": "127.0.0.1",
+        "CLUSTER_HOSTNAME": "test",
         "CLUSTER_IN_LOCALHOST": "true",
         "DISABLE_TELEMETRY": "true",
         "ENABLE_MODULES": "reranker-cohere,text2vec-openai",
@@ -87,6 +88,8 @@ def _binary(binary, folder):
         "LOG_LEVEL": "error",
         "PERSISTENCE_DATA_PATH": str(folder),
     }
+    settings["RAFT_INTERNAL_RPC_PORT"] = str(int(settings["RAFT_PORT"]) + 1)  # As Weaviate expects.
+    settings["RAFT_JOIN"] = f"test:{settings['RAFT_PORT']}"
     port = free_port()
     command = [binary, "--host", "127.0.0.1", "--port", str(port), "--scheme", "http"]
     with running(command, port, env=settings):

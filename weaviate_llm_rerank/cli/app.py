@@ -232,7 +232,7 @@ def demo(
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.ERROR)  # The report that we print says what a warning would.
+    logging.getLogger().addHandler(logging.NullHandler())  # The report says what a warning would.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that are not UTF-8.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
