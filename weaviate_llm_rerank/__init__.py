@@ -44,7 +44,7 @@ if TYPE_CHECKING:
         MemoryCache as MemoryCache,
         RedisCache as RedisCache,
     )
-    from .execution.call import Exchange as Exchange
+    from .execution.terms import Exchange as Exchange
     from .prefilters import CrossEncoder as CrossEncoder, RerankEndpoint as RerankEndpoint
     from .profiles import Profile as Profile
     from .reranker import Reranker as Reranker
@@ -67,7 +67,7 @@ else:
         "errors": ["RerankError"],
         "execution.budget": ["Budget"],
         "execution.cache": ["Cache", "MemoryCache", "RedisCache"],
-        "execution.call": ["Exchange"],
+        "execution.terms": ["Exchange"],
         "prefilters": ["CrossEncoder", "RerankEndpoint"],
         "profiles": ["Profile"],
         "reranker": ["Reranker"],

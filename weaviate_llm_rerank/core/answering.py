@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from ..errors import ConfigError
 from ..prompts.passages import fair_share
-from ..prompts.tasks import AnswerTask
+from ..prompts.writing_tasks import AnswerTask
 from ..runtime import in_thread
 from ..strategies.questions import Question
 from .inputs import Document

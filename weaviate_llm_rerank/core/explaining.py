@@ -3,7 +3,8 @@
 from cachetools import TTLCache
 
 from ..execution.executor import Run
-from ..prompts.tasks import ExplainTask, Material
+from ..prompts.tasks import Material
+from ..prompts.writing_tasks import ExplainTask
 from ..runtime import per_process
 from ..strategies.questions import Question
 from .options import Options

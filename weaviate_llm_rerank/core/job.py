@@ -11,8 +11,8 @@ from ..backends.base import Backend
 from ..errors import ConfigError
 from ..execution import telemetry
 from ..execution.budget import Account, Meter
-from ..execution.call import Terms
 from ..execution.executor import Executor, Run
+from ..execution.terms import Terms
 from ..prompts.passages import Passage, PassageMaker, defuse
 from ..prompts.tasks import Material
 from ..prompts.values import as_moment

@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import islice
 
 from ..execution.executor import Run
-from ..prompts.tasks import Brief, FirstTokenTask, Material, RankTask, ScoreTask
+from ..prompts.tasks import Brief, Material
+from ..prompts.verdict_tasks import FirstTokenTask, RankTask, ScoreTask
 from ..strategies import STRATEGIES
 from ..strategies.questions import Outcome, Plan, Question, Rounds, Verdict
 from .panel import Panel

@@ -18,8 +18,8 @@ from typing_extensions import TypedDict
 
 from ..errors import ConfigError, describe
 from ..execution.cache import Cache
-from ..execution.call import Exchange
 from ..execution.executor import OnError
+from ..execution.terms import Exchange
 from ..prompts.tasks import Strictness
 from .report import Report
 from .rules import Rule, load_rules

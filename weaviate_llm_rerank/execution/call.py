@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Hashable
+from typing import Generic
 
 import tenacity
 
@@ -21,10 +20,8 @@ from ..runtime import in_thread, on_caller_loop
 from ..thoughts import without_thoughts
 from ..tokens import estimate_tokens, fewest_tokens
 from . import telemetry
-from .breaker import Breaker
-from .budget import Account, Meter, Usage
-
-V_co = TypeVar("V_co", covariant=True)
+from .budget import Usage
+from .terms import Exchange, Health, Task, Terms, V_co
 
 logger = logging.getLogger("weaviate_llm_rerank")
 
@@ -35,64 +32,6 @@ _THINKING_TOKENS = 8192
 _ESTIMATE_MARGIN = 1.15
 _LONG_REPLY = 5000
 _backoff = tenacity.wait_exponential(multiplier=0.05) + tenacity.wait_random(0, 0.1)
-
-
-class Task(Protocol[V_co]):
-    """Something to ask a model."""
-
-    @property
-    def backend(self) -> Backend: ...
-
-    @property
-    def key(self) -> Hashable:
-        """Tasks with equal keys may share one call."""
-
-    def request(self, limit: int | None, slack: int) -> Request:
-        """A prompt of at most `limit` estimated tokens, with `slack` added to the reply's cap."""
-
-    def is_answered(self, reply: Reply) -> bool:
-        """Whether a reply that hit its cap, or was to give probabilities, holds what was asked."""
-
-    def read(self, reply: Reply) -> V_co:
-        """The verdict, or `BadReplyError`."""
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """One request and what came of it, as given to the `trace` option."""
-
-    request: Request
-    reply: Reply | None
-    error: BackendError | None
-    seconds: float
-
-
-@dataclass
-class Health:
-    """What has been learnt about a backend from its answers."""
-
-    breaker: Breaker = field(default_factory=Breaker)
-    proven: bool = False
-    usual_seconds: float = 0.0
-    gave_choice: bool = False
-    """It has answered with usable probabilities, so a reply without any is a one-off."""
-    slack: int = 0
-    """Output tokens to allow beyond the bare answer, for a model that thinks or chats first."""
-
-    def answered(self, seconds: float) -> None:
-        self.usual_seconds += (seconds - self.usual_seconds) * (0.2 if self.proven else 1)
-        self.proven = True
-        self.breaker.succeeded()
-
-
-@dataclass
-class Terms:
-    """What the query that started a call allows it."""
-
-    meter: Meter
-    account: Account | None
-    hedge: float | None
-    trace: Callable[[Exchange], None] | None
 
 
 class Call(Generic[V_co]):

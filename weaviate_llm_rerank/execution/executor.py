@@ -11,7 +11,8 @@ from typing import Any, Literal, TypeVar
 from ..backends.base import Backend
 from ..errors import BackendError, CircuitOpenError, DeadlineError, SetupError, UnavailableError
 from ..runtime import caller_loop, per_process
-from .call import Call, Health, Task, Terms
+from .call import Call
+from .terms import Health, Task, Terms
 
 V = TypeVar("V")
 

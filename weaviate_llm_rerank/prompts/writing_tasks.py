@@ -1,0 +1,60 @@
+"""Tasks that ask for prose: reasons and answers."""
+
+import re
+
+from ..backends.base import Reply, Request
+from ..errors import BadReplyError
+from ..thoughts import without_thoughts
+from .passages import one_line
+from .reply_text import answer_text
+from .tasks import PassageTask
+
+
+class ExplainTask(PassageTask):
+    """Give a reason for each passage."""
+
+    def _request(self, lines: list[str], slack: int) -> Request:
+        task = (
+            "For each passage write one line: its number in square brackets, then in at most 15 "
+            "words why it does or does not suit the query."
+        )
+        return Request(
+            system=self.brief.profile.system,
+            prompt=self._listwise(lines, task),
+            max_tokens=40 * len(lines) + slack,
+        )
+
+    def is_answered(self, reply: Reply) -> bool:
+        return False
+
+    def read(self, reply: Reply) -> dict[int, str]:
+        lines = re.findall(
+            r"^[-\d. ]{0,5}\[(\d{1,4})\][ :-]{0,4}([^\s>].*)", answer_text(reply.text), re.M
+        )
+        passages = dict(enumerate(self.question.passages, 1))
+        return {passages[int(n)]: one_line(why)[:300] for n, why in lines if int(n) in passages}
+
+
+class AnswerTask(PassageTask):
+    """Answer the query from the passages. `question.count` is the most tokens to write."""
+
+    def _request(self, lines: list[str], slack: int) -> Request:
+        task = (
+            "Answer the query from these passages alone. After each claim, cite its passage by "
+            "the number in square brackets. If they do not hold the answer, say so."
+        )
+        return Request(
+            system=self.brief.profile.system,
+            prompt=self._listwise(lines, task),
+            max_tokens=self.question.count + slack,
+        )
+
+    def is_answered(self, reply: Reply) -> bool:
+        return False
+
+    def read(self, reply: Reply) -> str:
+        if reply.truncated:
+            raise BadReplyError("the answer was cut off")
+        if not (text := without_thoughts(reply.text).strip()):
+            raise BadReplyError("the answer is empty")
+        return text
