@@ -17,7 +17,7 @@ from .loopback import completion
 # Fitted to RankVicuna's recorded replies (castorini/rank_llm), in units of the passing noise.
 POSITION_EFFECT = [0.65, 0.21, 0.04, -0.14, -0.05, -0.09, -0.10, -0.25, -0.20, 0.08]
 POSITION_EFFECT += [0.53, 0.38, 0.34, 0.12, 0.08, -0.03, -0.18, -0.17, -0.36, -0.87]
-TOP_GRADE_WORTH = 3.75  # Gives the sliding window about RankZephyr's published nDCG on DL19.
+TOP_GRADE_WORTH = 3.75  # Puts the sliding window near RankZephyr's published nDCG.
 NO_OPINION = -2
 
 HOSTED_FIXED_SECONDS, HOSTED_OUTPUT_RATE = 0.45, 130

@@ -153,10 +153,16 @@ class Config(_Section):
             layered(DEFAULTS, options)
         return config
 
+    def backend(self) -> Backend:
+        return self.model.backend("RERANK_API_KEY")
+
+    def judge_backend(self) -> Backend | None:
+        return self.judge.backend("RERANK_JUDGE_API_KEY") if self.judge else None
+
     def reranker(self) -> Reranker:
         return Reranker(
-            self.model.backend("RERANK_API_KEY"),
-            judge=self.judge.backend("RERANK_JUDGE_API_KEY") if self.judge else None,
+            self.backend(),
+            judge=self.judge_backend(),
             max_concurrency=self.max_concurrency,
             budget=self.budget,
             **self.options,

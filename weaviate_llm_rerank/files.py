@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,11 @@ def format_of(path: Path, text: str) -> str:
 def lines_of(text: str) -> Iterator[tuple[int, str]]:
     """Numbered lines that are not blank. Only a newline ends one, as JSON Lines requires."""
     return ((n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def header_candidates(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that may be a header. Spreadsheets put titles above it."""
+    return islice(lines_of(text), _HEADER_WITHIN)
 
 
 def column_key(name: str) -> str:
@@ -119,8 +125,8 @@ def _quotes_balance(text: str) -> bool:
 def _find_header(
     path: Path, text: str, is_header: Callable[[list[str]], bool], needs: Sequence[Collection[str]]
 ) -> tuple[int, str]:
-    """The header's line and delimiter. Spreadsheets put titles above it, and may use semicolons."""
-    for (number, line), _ in zip(lines_of(text), range(_HEADER_WITHIN), strict=False):
+    """The header's line and delimiter. Spreadsheets may use semicolons."""
+    for number, line in header_candidates(text):
         delimiter = max(",;\t|", key=line.count)
         if is_header(line.split(delimiter)):
             return number, delimiter

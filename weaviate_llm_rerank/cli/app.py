@@ -55,8 +55,7 @@ def search(
     with settings.weaviate.open_collection() as original, settings.reranker() as reranker:
         method = getattr(reranker.wrap(original).query, settings.weaviate.search)
         before, after = before_and_after(method, query, limit=limit)
-    output.print_json(output.as_json(after, before)) if as_json else output.show(after, before)
-    raise Exit(output.exit_code(after))
+    raise Exit(output.present(after, before, as_json=as_json))
 
 
 @app.command()
@@ -87,18 +86,18 @@ def rerank(
     config: flags.ConfigFile = None,
 ) -> None:
     """Rank the documents in a file. The model sees `title` and `text` unless you name others."""
-    from ..core.options import DEFAULTS, layered, rules_of
+    from ..core.options import DEFAULTS, layered, paths_read_by
     from ..files import read_documents
     from . import output
 
     settings = flags.configured(context.params)
     options = layered(DEFAULTS, settings.options)
-    ruled = [rule.property for rule in rules_of(options)]
-    documents, shown = read_documents(file, kind, options["properties"] or (), ruled)
+    documents, shown = read_documents(
+        file, kind, options["properties"] or (), paths_read_by(options)
+    )
     with settings.reranker() as reranker:
         ranking = reranker.rerank(query, documents, top_k, properties=shown)
-    output.print_json(output.as_json(ranking)) if as_json else output.show(ranking)
-    raise Exit(output.exit_code(ranking))
+    raise Exit(output.present(ranking, as_json=as_json))
 
 
 @app.command()

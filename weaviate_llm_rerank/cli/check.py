@@ -37,8 +37,7 @@ def run_checks(config: Config) -> list[Finding]:
             collection.query.fetch_objects(limit=1)
         return True, f"{version}; {config.weaviate.collection} can be searched"
 
-    backend = config.model.backend("RERANK_API_KEY")
-    judge = config.judge.backend("RERANK_JUDGE_API_KEY") if config.judge else None
+    backend, judge = config.backend(), config.judge_backend()
     Reranker(backend, judge=judge, budget=config.budget, **config.options)  # Do the settings agree?
     reranker = Reranker(backend, judge=judge, on_error="raise", cache=None)
 

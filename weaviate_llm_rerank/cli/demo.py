@@ -55,7 +55,7 @@ def run_demo(config: Config, *, as_json: bool) -> int:
     with config.reranker() as reranker, _first_stage(config, reranker) as search:
         for heading, query, options in _SCENES:
             before, after = before_and_after(search, query, **_OPTIONS, **options)
-            results.append({"query": query, **output.as_json(after, before)})
+            results.append({"query": query, **output.ranking_as_json(after, before)})
             code = code or output.exit_code(after)
             if not as_json:
                 print(f'\n{heading}: "{query}"\n')

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..core.ranking import Hit, Ranking
+from ..core.report import DEGRADED_STATUSES
 
 DEGRADED = 3
 """The exit code when results were printed, but the model's verdict was partly or wholly missing."""
@@ -25,7 +26,7 @@ def hit_as_json(hit: Hit[Any]) -> dict[str, object]:
     return {name: getattr(hit, name) for name in fields} | {"document": document}
 
 
-def as_json(after: Ranking[Any], before: Ranking[Any] | None = None) -> dict[str, object]:
+def ranking_as_json(after: Ranking[Any], before: Ranking[Any] | None = None) -> dict[str, object]:
     earlier = {} if before is None else {"before": [hit_as_json(hit) for hit in before]}
     return {
         **earlier,
@@ -45,4 +46,13 @@ def show(after: Ranking[Any], before: Ranking[Any] | None = None) -> None:
 
 
 def exit_code(ranking: Ranking[Any]) -> int:
-    return DEGRADED if ranking.report.status in ("partial", "fallback") else 0
+    return DEGRADED if ranking.report.status in DEGRADED_STATUSES else 0
+
+
+def present(after: Ranking[Any], before: Ranking[Any] | None = None, *, as_json: bool) -> int:
+    """Print a command's one ranking, and give its exit code."""
+    if as_json:
+        print_json(ranking_as_json(after, before))
+    else:
+        show(after, before)
+    return exit_code(after)

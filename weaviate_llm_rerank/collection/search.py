@@ -13,7 +13,7 @@ from weaviate.exceptions import WeaviateBaseError
 from ..core.answering import Answer, answer
 from ..core.inputs import check_count
 from ..core.job import Engine, Job
-from ..core.options import MAX_POOL, Options, is_native, rules_of
+from ..core.options import MAX_POOL, Options, is_native, paths_read_by
 from ..core.pipeline import Extent, rank_page
 from ..core.ranking import Ranking
 from ..errors import ConfigError, InputError, SearchTimeoutError
@@ -37,6 +37,11 @@ class Source:
     """For paths that were checked against the schema: the references among them."""
 
 
+def require_properties(options: Options) -> None:
+    if not options["properties"]:
+        raise ConfigError("say which properties the model may see, as in properties=['title']")
+
+
 class Search:
     """Made in the caller's thread; `page` or `answer` then runs on the shared loop."""
 
@@ -48,9 +53,8 @@ class Search:
         self._source = source
         self._method = getattr(collection.query, method)
         self._arguments = arguments
-        if not options["properties"]:
-            raise ConfigError("say which properties the model may see, as in properties=['title']")
-        self._paths = frozenset([*options["properties"], *(r.property for r in rules_of(options))])
+        require_properties(options)
+        self._paths = frozenset(paths_read_by(options))
         for name in ("limit", "offset"):
             check_count(name, arguments.get(name))
         if is_native(options["prefilter"]):

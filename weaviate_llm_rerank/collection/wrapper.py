@@ -19,7 +19,7 @@ from ..core.options import NAMES, Options, layered
 from ..errors import ConfigError, NotRerankedWarning, suggestion
 from ..runtime import arun, run
 from .results import RerankedGroupByReturn, RerankedReturn
-from .search import Search, Source
+from .search import Search, Source, require_properties
 from .signatures import BM25, Hybrid, HybridArguments, NearOther, NearText, P, R
 
 Plain = TypeVar("Plain")
@@ -179,8 +179,7 @@ class RerankedCollectionAsync(_Wrapper, CollectionAsync[P, R]):
 def wrap(collection: object, engine: Engine, options: Options) -> _Wrapper:
     if not isinstance(collection, Collection | CollectionAsync):
         raise ConfigError("wrap takes a collection, as from client.collections.use(name)")
-    if not options["properties"]:
-        raise ConfigError("say which properties the model may see, as in properties=['title']")
+    require_properties(options)
     engine.seat(options)
     original = collection._source.collection if isinstance(collection, _Wrapper) else collection
     kind = RerankedCollectionAsync if isinstance(original, CollectionAsync) else RerankedCollection

@@ -127,3 +127,8 @@ def layered(base: Options, given: Mapping[str, object]) -> Options:
 def rules_of(options: Options) -> Sequence[Rule]:
     """Checking has turned files and mappings into rules."""
     return cast(Sequence[Rule], options["rules"])
+
+
+def paths_read_by(options: Options) -> list[str]:
+    """What the model is shown, and what rules look at."""
+    return [*(options["properties"] or ()), *(rule.property for rule in rules_of(options))]

@@ -11,6 +11,7 @@ from ..execution import telemetry
 logger = logging.getLogger("weaviate_llm_rerank")
 
 Status = Literal["ok", "repaired", "partial", "fallback", "skipped"]
+DEGRADED_STATUSES = ("partial", "fallback")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,7 @@ def _some(count: int, noun: str) -> str:
 
 def publish(report: Report) -> None:
     """Log the report, and hand it to OpenTelemetry."""
-    is_degraded = report.status in ("partial", "fallback")
+    is_degraded = report.status in DEGRADED_STATUSES
     logger.log(logging.WARNING if is_degraded else logging.DEBUG, "rerank: %s", report)
     trace.get_current_span().set_attributes(
         {f"llm_rerank.{name}": value for name, value in vars(report).items() if value is not None}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..core.options import DEFAULTS, layered, rules_of
+from ..core.options import DEFAULTS, layered, paths_read_by
 from ..errors import ConfigError, InputError
 from ..files import Row, format_of, read_rows, read_text, with_properties
 from ..progress import progress_bar
@@ -50,11 +50,6 @@ class Dataset:
     is_model_labelled: bool = False
 
 
-def paths_read_by(options: Mapping[str, Any]) -> list[str]:
-    checked = layered(DEFAULTS, options)
-    return [*(checked["properties"] or ()), *(rule.property for rule in rules_of(checked))]
-
-
 def pool_size(options: Mapping[str, Any]) -> int:
     return layered(DEFAULTS, options)["candidates"] or _DEFAULT_POOL
 
@@ -62,7 +57,8 @@ def pool_size(options: Mapping[str, Any]) -> int:
 def load(files: Files, config: Config, setups: Setups, id_property: str) -> Dataset:
     queries, qrels = _judged_queries(files)
     every = [config.options, *setups.values()]
-    size, paths = max(map(pool_size, every)), [path for o in every for path in paths_read_by(o)]
+    size = max(map(pool_size, every))
+    paths = [path for options in every for path in paths_read_by(layered(DEFAULTS, options))]
     properties = list(layered(DEFAULTS, config.options)["properties"] or ())
     if files.run:
         if not files.corpus:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..core.options import DEFAULTS, layered
+from ..core.options import DEFAULTS, layered, paths_read_by
 from ..core.standing import digest
 from ..errors import ConfigError, RerankError
 from ..progress import progress_bar
 from ..prompts.values import values_at
 from ..reranker import Reranker
 from ..strategies import STRATEGIES
-from .datasets import Dataset, Pools, Setups, paths_read_by, pool_size
+from .datasets import Dataset, Pools, Setups, pool_size
 from .journal import Entry, Journal
 
 DEPTH = 10
@@ -76,14 +76,11 @@ class Experiment:
             }
             for key, pool in dataset.pools.items()
         }
-        labeller = (
-            Reranker(self._config.judge.backend("RERANK_JUDGE_API_KEY"))
-            if self._config.judge
-            else None
-        )
+        judge = self._config.judge_backend()
+        labeller = Reranker(judge) if judge else self._reranker
         asking = {"strategy": "pointwise", "autocut": True, "rules": (), "instructions": None}
         asking |= {"prefilter": None, "when": True, "min_results": 0, "explain": False}
-        kept = self._rank("labels", labeller or self._reranker, pools, None, asking)
+        kept = self._rank("labels", labeller, pools, None, asking)
         if any(entry.is_degraded for entry in kept.values()):
             raise RerankError("the model failed to label some documents: run this again to resume")
         dataset.qrels = {
@@ -101,7 +98,7 @@ class Experiment:
     ) -> dict[str, Entry]:
         # Without the cache, every latency is a real one.
         options = {"properties": self._dataset.properties, **options, "cache": None}
-        paths = paths_read_by(options)
+        paths = paths_read_by(layered(DEFAULTS, options))
         identity = [self._config.model, self._config.judge, top_k, _settings(options)]
 
         async def rank(key: str, turns: asyncio.Semaphore) -> Entry:

@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from ..core.report import DEGRADED_STATUSES
+
 
 class Entry(BaseModel):
     version: Literal[1] = 1
@@ -18,7 +20,7 @@ class Entry(BaseModel):
 
     @property
     def is_degraded(self) -> bool:
-        return self.status in ("partial", "fallback")
+        return self.status in DEGRADED_STATUSES
 
 
 class Journal:

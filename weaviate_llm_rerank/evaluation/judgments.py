@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import Row, column_key, format_of, lines_of, read_rows, read_text
+from ..files import Row, column_key, format_of, header_candidates, lines_of, read_rows, read_text
 
 Qrels = dict[str, dict[str, int]]
 
@@ -36,7 +36,7 @@ def _number(path: Path, line: int, text: str) -> float:
 def _has_header(text: str, names: Sequence[str]) -> bool:
     """Whether one of the first lines has a cell with one of these names."""
     keys = set(map(column_key, names))
-    first = (line for (_, line), _ in zip(lines_of(text), range(10), strict=False))
+    first = (line for _, line in header_candidates(text))
     return any(
         column_key(name) in keys for line in first for mark in ",;\t|" for name in line.split(mark)
     )

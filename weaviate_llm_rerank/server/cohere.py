@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from ..core.options import MAX_POOL, layered
+from ..core.report import DEGRADED_STATUSES
 from ..reranker import Reranker
 
 _CUT_SCALE = 1e-5
@@ -71,7 +72,7 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
                 "document": _as_object(hit.document) if body.return_documents else None,
             }
             results.append(result | {name: v for name, v in extras.items() if v is not None})
-        if report.status in ("partial", "fallback"):
+        if report.status in DEGRADED_STATUSES:
             warnings.append(f"{report.status}: {report.reason}")
         reply = {
             "id": str(uuid.uuid4()),
