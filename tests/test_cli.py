@@ -212,3 +212,14 @@ def test_eval_gives_each_preset_its_own_pool_and_refuses_a_misspelt_property(com
     rows = json.loads(command(*arguments, "--setup", "small", "--setup", "llm")[1])["rows"]
     assert [row["ndcg"] for row in rows] == [0.5, 0, 1]
     assert "has no 'bdy'" in command(*arguments, "-p", "text", "-p", "bdy")[2]
+
+
+def test_a_judge_that_labels_spends_from_the_budget_too(command, model, beir):
+    (beir / "qrels.tsv").unlink()
+    (beir / "c.toml").write_text(
+        f'[judge]\nname = "j"\nbase_url = "{model.url}"\n[budget]\ntokens = 1'
+    )
+    code, _, err = command(
+        "eval", beir, "--run", "run.trec", "--setup", "none", "--config", "c.toml"
+    )
+    assert (code, model.requests) == (1, []) and "failed to label" in err

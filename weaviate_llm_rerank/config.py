@@ -160,9 +160,13 @@ class Config(_Section):
         return self.judge.backend("RERANK_JUDGE_API_KEY") if self.judge else None
 
     def reranker(self) -> Reranker:
+        return self.reranker_on(self.backend(), self.judge_backend())
+
+    def reranker_on(self, backend: Backend, judge: Backend | None = None) -> Reranker:
+        """Whichever model it asks, it keeps to the same budget and caps."""
         return Reranker(
-            self.backend(),
-            judge=self.judge_backend(),
+            backend,
+            judge=judge,
             max_concurrency=self.max_concurrency,
             budget=self.budget,
             **self.options,

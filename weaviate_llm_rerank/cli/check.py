@@ -38,7 +38,7 @@ def run_checks(config: Config) -> list[Finding]:
         return True, f"{version}; {config.weaviate.collection} can be searched"
 
     backend, judge = config.backend(), config.judge_backend()
-    Reranker(backend, judge=judge, budget=config.budget, **config.options)  # Do the settings agree?
+    config.reranker_on(backend, judge)  # Do the settings agree?
     reranker = Reranker(backend, judge=judge, on_error="raise", cache=None)
 
     def trial(**options: Any) -> Any:

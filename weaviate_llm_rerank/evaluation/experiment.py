@@ -77,7 +77,7 @@ class Experiment:
             for key, pool in dataset.pools.items()
         }
         judge = self._config.judge_backend()
-        labeller = Reranker(judge) if judge else self._reranker
+        labeller = self._config.reranker_on(judge) if judge else self._reranker
         asking = {"strategy": "pointwise", "autocut": True, "rules": (), "instructions": None}
         asking |= {"prefilter": None, "when": True, "min_results": 0, "explain": False}
         kept = self._rank("labels", labeller, pools, None, asking)
