@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/demo.installed
 	$(BIN)/weaviate-llm-rerank demo $(ARGS)
 
-test: .venv/test.installed
+test: .venv/test.installed .venv/oldest-client
 	$(BIN)/pytest $(ARGS)
+	PYTHONPATH=.venv/oldest-client $(BIN)/pytest -q tests/test_wrapper.py
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
@@ -21,6 +22,9 @@ benchmark: .venv/benchmark.installed
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
+
+.venv/oldest-client: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ weaviate-client==4.16.0
 
 .venv/%.installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --python $(BIN)/python --editable '.[$*]'

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from weaviate_llm_rerank.evaluation.datasets import Files
 from weaviate_llm_rerank.evaluation.judgments import read_qrels, read_queries, read_run
-from weaviate_llm_rerank.files import read_documents
+from weaviate_llm_rerank.files.documents import Wanted, read_documents
 
 
 class Folder:
@@ -16,7 +16,7 @@ class Folder:
         self.queries = {
             k: text for k, text in read_queries(files.queries).items() if k in self.qrels
         }
-        rows, _ = read_documents(files.corpus, "jsonl", ["text"])
+        rows = read_documents(files.corpus, "jsonl", Wanted()).rows
         self.texts = {row["_id"]: f"{row.get('title', '')} {row['text']}".strip() for row in rows}
         self.runs = {Path(run).stem: read_run(Path(run)) for run in runs} or {"bm25s": self._bm25()}
 

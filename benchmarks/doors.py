@@ -24,7 +24,7 @@ from tests.servers import free_port, running
 from weaviate_llm_rerank import OpenAIBackend, Reranker
 from weaviate_llm_rerank.adapters.langchain import RerankCompressor
 from weaviate_llm_rerank.adapters.llama_index import RerankPostprocessor
-from weaviate_llm_rerank.files import read_documents
+from weaviate_llm_rerank.files.documents import Wanted, read_documents
 
 from .data import print_table
 from .loopback import completion, serving
@@ -136,7 +136,7 @@ def main():
     parser.add_argument("corpus", type=Path, help="JSON Lines with `text`, to cut documents from")
     parser.add_argument("--weaviate-port", type=int, help="of a Weaviate on this machine")
     settings = parser.parse_args()
-    prose = " ".join(row["text"] for row in read_documents(settings.corpus, "jsonl", ["text"])[0])
+    prose = " ".join(row["text"] for row in read_documents(settings.corpus, "jsonl", Wanted()).rows)
     port, chance, columns = free_port(), random.Random(0), {}
     connection = settings.weaviate_port and {
         "host": "127.0.0.1",

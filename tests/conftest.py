@@ -1,5 +1,7 @@
+import io
 import os
 import shutil
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -9,6 +11,7 @@ import weaviate
 from hypothesis import settings
 
 from weaviate_llm_rerank import OpenAIBackend
+from weaviate_llm_rerank.cli.app import main
 
 from . import library, servers
 from .judges import Judge
@@ -22,7 +25,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_outside_settings(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "RERANK_", "WEAVIATE_", "VLLM_")):
+        if name.startswith(("OPENAI_", "RERANK_", "WEAVIATE_", "VLLM_")) or name.endswith(
+            "_API_KEY"
+        ):
             monkeypatch.delenv(name)
 
 
@@ -100,3 +105,24 @@ def serve():
     yield start
     for server in started:
         server.should_exit = True
+
+
+@pytest.fixture
+def command(model, monkeypatch, capsys, tmp_path):
+    """Runs a command against the loopback model: (exit code, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RERANK_BASE_URL", model.url)
+    monkeypatch.setenv("RERANK_MODEL", "some-model")
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["weaviate-llm-rerank", *map(str, arguments)])
+        monkeypatch.setattr(
+            sys,
+            "stdin",
+            io.TextIOWrapper(io.BytesIO(stdin if isinstance(stdin, bytes) else stdin.encode())),
+        )
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

@@ -13,12 +13,17 @@ def completion(text, finish="stop", usage=None, **choice):
     return {"choices": [{"message": message, "finish_reason": finish, **choice}], "usage": usage}
 
 
+def with_logprobs(text, logprobs):
+    top = [{"token": token, "logprob": value} for token, value in logprobs.items()]
+    return completion(text, "length", logprobs={"content": [{"token": text, "top_logprobs": top}]})
+
+
 def failure(status, message="no", headers=None, **error):
     return status, {"error": {"message": message, **error}}, headers or {}
 
 
 def prompt_of(body):
-    return "\n".join(message["content"] for message in body["messages"])
+    return body.get("prompt") or "\n".join(message["content"] for message in body["messages"])
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -14,18 +14,13 @@ from weaviate_llm_rerank import (
     VLLMBackend,
     errors,
 )
-from weaviate_llm_rerank.backends.providers import PROVIDERS, choose_provider
+from weaviate_llm_rerank.backends.address import owner_of
 
 from .judges import best_first, documents, figure, indexes, shuffled
-from .model_server import completion, failure, prompt_of
+from .model_server import completion, failure, prompt_of, with_logprobs
 
 POOL = documents([1, 3, 2])
 RIGHT = [1, 2, 0]
-
-
-def with_logprobs(text, logprobs):
-    top = [{"token": token, "logprob": value} for token, value in logprobs.items()]
-    return completion(text, "length", logprobs={"content": [{"token": text, "top_logprobs": top}]})
 
 
 def test_decoding_is_greedy_and_usage_is_priced(model):
@@ -85,7 +80,7 @@ def test_openais_credentials_go_to_no_other_server(model, monkeypatch, make):
     ],
 )
 def test_a_provider_is_known_by_its_address(url, name):
-    assert choose_provider(url, None) is PROVIDERS[name]
+    assert (owner_of(url) or "generic") == name
 
 
 @pytest.mark.parametrize(
@@ -250,17 +245,6 @@ def test_first_token_ranking_reads_letters_from_one_token(model):
         body["messages"][-1] == {"role": "assistant", "content": "["}
         and body["continue_final_message"]
     )
-
-
-def test_qwen3_reranker_gets_its_pointwise_format(model):
-    model.respond = lambda body: with_logprobs(
-        "no", {"no": -1, "yes": figure("worth", prompt_of(body)) - 9}
-    )
-    reranker = Reranker(VLLMBackend("Qwen/Qwen3-Reranker-0.6B", base_url=model.url))
-    assert indexes(reranker.rerank("q", POOL)) == RIGHT
-    assert "\n<Query>: q\n<Document>: doc " in prompt_of(model.requests[0])
-    with pytest.raises(errors.ConfigError, match="one passage at a time"):
-        reranker.rerank("q", POOL, strategy="sliding")
 
 
 def test_a_hosted_prefilter_prunes_is_cached_and_orders_a_skipped_query(model, judge):

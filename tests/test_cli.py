@@ -1,4 +1,3 @@
-import io
 import json
 import subprocess
 import sys
@@ -6,28 +5,10 @@ import sys
 import pytest
 
 from weaviate_llm_rerank.cli import demo
-from weaviate_llm_rerank.cli.app import main
 
 from .judges import best_first
 from .library import WORTHS
 from .model_server import completion, failure
-
-
-@pytest.fixture
-def command(model, monkeypatch, capsys, tmp_path):
-    """Runs a command against the loopback model: (exit code, stdout, stderr)."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("RERANK_BASE_URL", model.url)
-    monkeypatch.setenv("RERANK_MODEL", "some-model")
-
-    def run(*arguments, stdin=""):
-        monkeypatch.setattr(sys, "argv", ["weaviate-llm-rerank", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def at(site):
@@ -116,69 +97,6 @@ def test_check_tells_a_working_set_up_from_a_broken_one(command, model, stand_in
     assert code == 1 and "no such model" in out
 
 
-@pytest.fixture
-def beir(tmp_path):
-    queries = {"q1": "<script>one</script>", "q2": "two"}
-    (tmp_path / "queries.jsonl").write_text(
-        "\n".join(json.dumps({"_id": k, "text": t}) for k, t in queries.items())
-    )
-    (tmp_path / "corpus.jsonl").write_text(
-        "\n".join(json.dumps({"_id": f"d{n}", "text": f"worth={9 * (n == 2)}"}) for n in range(4))
-    )
-    (tmp_path / "qrels.tsv").write_text("query-id\tcorpus-id\tscore\nq1\td2\t1\nq2\td2\t1\n")
-    (tmp_path / "run.trec").write_text(
-        "".join(f"{q} Q0 d{n} {n} {-n} x\n" for q in queries for n in range(4))
-    )
-    return tmp_path
-
-
-def test_eval_measures_writes_and_resumes_without_paying_again(command, model, beir):
-    arguments = ["eval", beir, "--run", "run.trec", "--json"]
-    model.script(None, completion("garbage"))
-    assert command(*arguments)[0] == 3
-    with (beir / "rerank-eval/journal.jsonl").open("a") as journal:
-        journal.write('\n{"version": 1, "key": "torn')
-    code, out, _ = command(*arguments)
-    before, after = json.loads(out)["rows"]
-    assert (code, len(model.requests)) == (0, 3)
-    assert (before["ndcg"], before["mrr"], after["ndcg"], after["gain"]) == (
-        0.5,
-        pytest.approx(1 / 3),
-        1,
-        0.5,
-    )
-    assert (beir / "rerank-eval/llm.trec").read_text().startswith("q1 Q0 d2 1 ")
-    page = (beir / "rerank-eval/report.html").read_text()
-    assert "&lt;script&gt;one" in page and "<script" not in page and "<svg" in page
-    assert command(*arguments)[0] == 0 and len(model.requests) == 3
-
-
-def test_without_judgments_the_report_says_model_labelled(command, beir):
-    (beir / "qrels.tsv").unlink()
-    code, out, _ = command("eval", beir, "--run", "run.trec", "--setup", "sliding")
-    assert code == 0 and "model-labelled" in out and "1.0000" in out
-    assert "model-labelled" in (beir / "rerank-eval/report.html").read_text()
-
-
-def test_eval_takes_one_spreadsheet_and_a_live_collection(command, site, tmp_path):
-    (tmp_path / "sheet.csv").write_text("Query;Document;Grade\nferry;Report 32;3\n")
-    arguments = [
-        "eval",
-        "--qrels",
-        "sheet.csv",
-        *at(site),
-        "-c",
-        site.name,
-        "-p",
-        "body",
-        "--search",
-        "bm25",
-    ]
-    rows = json.loads(command(*arguments, "--id-property", "title", "--json")[1])["rows"]
-    assert [row["ndcg"] for row in rows] == [0, 1]
-    assert "do the ids match" in command(*arguments)[2]
-
-
 def test_the_demo_goes_on_without_weaviate(command, model, monkeypatch):
     def no_download():
         raise OSError
@@ -187,11 +105,6 @@ def test_the_demo_goes_on_without_weaviate(command, model, monkeypatch):
     code, out, err = command("demo")
     assert (code, out.count("Before"), err.count("\n")) == (0, 4, 1) and "bm25s" in err
     assert len(model.requests) > 8
-
-
-def test_a_piped_table_sends_only_the_named_columns(command, model):
-    assert command("rerank", "q", "-p", "body", stdin="body,email\na,private\nb,private\n")[0] == 0
-    assert "private" not in str(model.requests)
 
 
 def test_a_key_stays_with_its_server_and_out_of_errors(
@@ -204,22 +117,3 @@ def test_a_key_stays_with_its_server_and_out_of_errors(
     monkeypatch.setenv("WEAVIATE_API_KEY", "private\nkey")
     code, _, err = command("search", "q", *at(stand_in), "-c", "Article", "-p", "body")
     assert code == 2 and "WEAVIATE_API_KEY" in err and "private" not in err
-
-
-def test_eval_gives_each_preset_its_own_pool_and_refuses_a_misspelt_property(command, beir):
-    (beir / "c.toml").write_text("[presets.small]\ncandidates = 2")
-    arguments = ["eval", beir, "--run", "run.trec", "--config", "c.toml", "--json"]
-    rows = json.loads(command(*arguments, "--setup", "small", "--setup", "llm")[1])["rows"]
-    assert [row["ndcg"] for row in rows] == [0.5, 0, 1]
-    assert "has no 'bdy'" in command(*arguments, "-p", "text", "-p", "bdy")[2]
-
-
-def test_a_judge_that_labels_spends_from_the_budget_too(command, model, beir):
-    (beir / "qrels.tsv").unlink()
-    (beir / "c.toml").write_text(
-        f'[judge]\nname = "j"\nbase_url = "{model.url}"\n[budget]\ntokens = 1'
-    )
-    code, _, err = command(
-        "eval", beir, "--run", "run.trec", "--setup", "none", "--config", "c.toml"
-    )
-    assert (code, model.requests) == (1, []) and "failed to label" in err

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import weaviate_llm_rerank
-from weaviate_llm_rerank import OpenAIBackend, Reranker, load_rules
+from weaviate_llm_rerank import OpenAIBackend, Price, Reranker, load_rules
 from weaviate_llm_rerank.config import Config
 from weaviate_llm_rerank.core.options import NAMES
 from weaviate_llm_rerank.server import create_app
@@ -72,7 +72,8 @@ def test_a_pages_snippets_run(page, stand_in, model, judge, monkeypatch, tmp_pat
         "weaviate_llm_rerank.backends.openai.connect",
         lambda owner, url, key: real_connect(owner, model.url, key),
     )
-    backend = OpenAIBackend("gpt-4.1-mini", base_url=model.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "any")
+    backend = OpenAIBackend("some-model", price=Price(1, 1), base_url=model.url)
     reranker = Reranker(backend, on_error="raise")
     articles = reranker.wrap(
         stand_in.client.collections.use("Article"), properties=["title", "body"]

@@ -11,7 +11,7 @@ from weaviate_llm_rerank import errors
 
 PACKAGE = Path(weaviate_llm_rerank.__file__).parent
 LAYERS = [
-    {"errors", "progress", "thoughts", "tokens"},
+    {"errors", "progress", "thoughts", "tokens", "values"},
     {"runtime", "profiles", "files", "strategies"},
     {"backends"},
     {"execution", "prompts", "prefilters"},

@@ -39,6 +39,20 @@ def test_coheres_own_sdk_works_in_both_versions(url):
     assert first.results[0].document.text == POOL[2]
 
 
+@pytest.mark.parametrize(
+    ("path", "fields", "results", "count"),
+    [
+        ("/v1/rerank", {"top_k": 2, "truncation": True}, "data", 2),
+        ("/v1/rerank", {"top_k": None}, "data", 4),
+        ("/rerank", {"top_n": 0, "max_tokens_per_doc": 0}, "results", 4),
+    ],
+)
+def test_voyages_and_vllms_requests_work(url, path, fields, results, count):
+    reply = ask(url, path, **fields).json()
+    assert [hit["index"] for hit in reply[results]] == [2, 3, 0, 1][:count]
+    assert reply["usage"]["total_tokens"] > 0
+
+
 def test_every_document_gets_a_distinct_score_at_weaviates_double_slash(url):
     response = ask(url, "//v2/rerank", documents=["twin"] * 45, model="not-ours", query="")
     results = response.json()["results"]

@@ -6,8 +6,6 @@ import pytest
 import weaviate
 from weaviate.classes.config import ConsistencyLevel
 from weaviate.classes.query import (
-    Boost,
-    Diversity,
     Filter,
     GroupBy,
     MetadataQuery,
@@ -29,6 +27,10 @@ from .library import WORTHS
 from .servers import address
 
 FORWARD = {"target_vector": "forward"}
+Boost, Diversity = (getattr(weaviate.classes.query, name, None) for name in ("Boost", "Diversity"))
+newest_client = pytest.mark.skipif(
+    tuple(map(int, weaviate.__version__.split(".")[:2])) < (4, 25), reason="needs client 4.25"
+)
 
 
 def numbers(response):
@@ -265,6 +267,7 @@ def test_everything_else_is_the_original(site, judge):
     assert not judge.prompts
 
 
+@newest_client
 def test_native_arguments_shape_the_pool(stand_in, judge):
     boost = Boost.filter(Filter.by_property("desk").equal("desk1"))
     query = wrapped(stand_in, judge, candidates=30).query
@@ -287,6 +290,7 @@ def test_a_slow_weaviate_is_a_named_error(stand_in, judge):
         wrapped(stand_in, judge).query.bm25("ferry", deadline=0.2)
 
 
+@newest_client
 def test_auto_limit_boost_mmr_and_named_vectors_choose_what_is_reranked(real, judge):
     plain, query = real.client.collections.use(real.name).query, wrapped(real, judge).query
     for arguments in (
@@ -317,6 +321,7 @@ def test_answer_cites_the_objects(site, judge):
         ("near_text", signatures.NearTextArguments),
     ],
 )
+@newest_client
 def test_editors_see_every_argument(stand_in, judge, method, typed):
     plain = stand_in.client.collections.use("Article").query
     theirs = set(inspect.signature(getattr(plain, method)).parameters)

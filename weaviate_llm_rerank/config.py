@@ -1,21 +1,24 @@
 """Build a reranker and a Weaviate client from one settings file, for the commands."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
+from .backends.address import NO_KEY, default_url, owner_of
 from .backends.base import Backend, Price
 from .backends.http import header_value
+from .backends.providers import PROVIDERS
 from .core.options import DEFAULTS, layered
-from .core.rules import read_settings
 from .errors import ConfigError, RerankError, describe
 from .execution.budget import Budget
 from .execution.cache import RedisCache
+from .files.text import read_settings
 from .profiles import CHAT, PROFILES, choose_profile
 from .reranker import Reranker
 
@@ -27,7 +30,18 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class ModelConfig(_Section):
+class _Server(_Section):
+    _withheld: frozenset[str] = PrivateAttr(frozenset())
+    """Key variables that belong with a server which has been replaced by this one."""
+
+    def withhold(self, key_variable: str) -> None:
+        self._withheld |= {key_variable}
+
+    def _secret(self, variable: str) -> str | None:
+        return None if variable in self._withheld else os.environ.get(variable)
+
+
+class ModelConfig(_Server):
     name: str | None = None
     base_url: str | None = None
     provider: str | None = None
@@ -39,14 +53,41 @@ class ModelConfig(_Section):
     price: Price | None = None
     settings: dict[str, Any] = {}
 
+    @property
+    def address(self) -> str | None:
+        url = self.base_url or default_url(self.provider)
+        return url and url.rstrip("/")
+
     def overridden(self, changes: dict[str, Any]) -> "ModelConfig":
         """What was said of one server or model, a key above all, is not carried to another."""
-        stale: set[str] = set()
-        if changes.get("base_url", self.base_url) != self.base_url and (self.base_url or self.name):
-            stale |= {"api_key_variable"} | ({"provider"} if self.base_url else set())
-        if self.name and changes.get("name", self.name) != self.name:
-            stale |= {"price", "profile", "context", "settings"}
-        return ModelConfig(**{name: v for name, v in self if name not in stale} | changes)
+        url, provider = changes.get("base_url"), changes.get("provider")
+        is_other_model = bool(self.name) and changes.get("name", self.name) != self.name
+        stale = {"price", "profile", "context", "settings"} if is_other_model else set()
+        if url and url.rstrip("/") != self.address:
+            # "vllm" with no URL says what serves this model, wherever that turns out to be.
+            if self.base_url or is_other_model or self.provider == "local" or self._is_hosted:
+                stale.add("provider")
+        elif provider and not url and self.base_url:
+            # A provider alone describes the URL, unless that is known to be someone else's.
+            former = owner_of(self.base_url) or self.provider
+            if former not in (None, "generic", provider):
+                stale.add("base_url")
+        new = ModelConfig(**{name: v for name, v in self if name not in stale} | changes)
+        new._withheld = self._withheld
+        if new.address != self.address and (self.base_url or self.provider or self.name):
+            new.api_key_variable = None
+            if self.provider == "vllm" and not provider:
+                new.withhold("VLLM_API_KEY")
+        return new
+
+    def is_replaced_by(self, other: "ModelConfig") -> bool:
+        """Whether this names a server, even if only by its model, and `other` another."""
+        names_one = self.base_url or self._is_hosted or self.name not in (None, other.name)
+        return bool(names_one) and self.address != other.address
+
+    @property
+    def _is_hosted(self) -> bool:
+        return self.provider in PROVIDERS and bool(PROVIDERS[self.provider].domains)
 
     def backend(self, default_key_variable: str) -> Backend:
         profile = choose_profile(self.name or "", self.profile)
@@ -63,18 +104,18 @@ class ModelConfig(_Section):
         given = self.model_dump(
             include={"base_url", "profile", "context", "settings"}, exclude_none=True
         )
-        given |= {
-            "api_key": os.environ.get(self.api_key_variable or default_key_variable),
-            "price": self.price,
-        }
+        key = self._secret(self.api_key_variable or default_key_variable)
+        given |= {"api_key": key, "price": self.price}
         if self.provider == "vllm" or (self.provider is None and profile is not CHAT):
+            if "VLLM_API_KEY" in self._withheld:
+                given["api_key"] = key or NO_KEY
             return VLLMBackend(*names, **given)
         if not self.name:
             raise ConfigError("name the model, with --model or RERANK_MODEL")
         return OpenAIBackend(self.name, provider=self.provider, **given)
 
 
-class WeaviateConfig(_Section):
+class WeaviateConfig(_Server):
     url: str = "http://localhost:8080"
     grpc_port: int = Field(default=50051, gt=0, lt=65536)
     collection: str | None = None
@@ -83,6 +124,19 @@ class WeaviateConfig(_Section):
     header_variables: dict[str, str] = {}
     """Headers for Weaviate's modules, each with the environment variable that holds its value."""
 
+    def overridden(self, changes: dict[str, Any]) -> "WeaviateConfig":
+        """The keys that were meant for one Weaviate are not carried to another."""
+        try:
+            new = WeaviateConfig(**self.model_dump(exclude_unset=True) | changes)
+        except ValidationError as error:
+            raise ConfigError(describe(error)) from None
+        if self.is_replaced_by(new):
+            new.header_variables = {}
+        return new
+
+    def is_replaced_by(self, other: "WeaviateConfig") -> bool:
+        return "url" in self.model_fields_set and self.url.rstrip("/") != other.url.rstrip("/")
+
     @contextmanager
     def connect(self) -> Iterator["WeaviateClient"]:
         """Weaviate's errors become ours here, so that a command can report them in one line."""
@@ -90,7 +144,7 @@ class WeaviateConfig(_Section):
         from weaviate.exceptions import WeaviateBaseError
 
         def secret(variable: str) -> str:
-            return header_value(os.environ.get(variable), variable)
+            return header_value(self._secret(variable), variable)
 
         key = secret("WEAVIATE_API_KEY")
         common: dict[str, Any] = {
@@ -157,7 +211,15 @@ class Config(_Section):
         return self.model.backend("RERANK_API_KEY")
 
     def judge_backend(self) -> Backend | None:
-        return self.judge.backend("RERANK_JUDGE_API_KEY") if self.judge else None
+        if not (judge := self.judge):
+            return None
+        # Beside a model that is elsewhere, only one of OpenAI's own is meant to default to OpenAI.
+        is_openais = re.match(r"gpt-|o\d|ft:", judge.name or "")
+        is_chat = judge.name and choose_profile(judge.name, judge.profile) is CHAT
+        is_placed = judge.base_url or judge.provider or self.model.address == judge.address
+        if is_chat and not (is_placed or is_openais):
+            raise ConfigError("say where the judge is: give [judge] a base_url or a provider")
+        return judge.backend("RERANK_JUDGE_API_KEY")
 
     def reranker(self) -> Reranker:
         return self.reranker_on(self.backend(), self.judge_backend())

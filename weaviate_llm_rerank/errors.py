@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -34,6 +34,8 @@ class BackendError(RerankError):
 
     detail: str = ""
     """The server's own words. They may quote a key or a passage, so they are never logged."""
+    billed: Any = None
+    """The `Reply` with this call's token counts, where the server charges for it all the same."""
 
 
 class SetupError(BackendError):
@@ -46,6 +48,10 @@ class AuthenticationError(SetupError):
 
 class ModelNotFoundError(SetupError):
     """The server does not have the model."""
+
+
+class SettingError(SetupError):
+    """The server refuses a field that was given in the backend's `settings`."""
 
 
 class UnavailableError(BackendError):
@@ -73,7 +79,23 @@ class ContentFilterError(BackendError):
 
 
 class ParameterError(BackendError):
-    """The server refused a request parameter, which the backend leaves out from now on."""
+    """The server refused one of our request parameters. The call is made again without it."""
+
+    def __init__(
+        self, message: str, refused: frozenset[str] = frozenset(), *, thinks: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.refused = refused
+        self.thinks = thinks
+        """The refusal is typical of a model that thinks before it answers."""
+
+
+class PromptLostError(BackendError):
+    """The model did not see the prompt, because its chat template leaves our message out."""
+
+
+class CutOffError(BackendError):
+    """The server gave an error in place of a reply that hit its cap."""
 
 
 class BadReplyError(BackendError):

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from .backends.http import named_errors
 from .backends.local import fastest_cpu_dtype
@@ -83,11 +83,11 @@ class _Result(BaseModel):
 
 
 class _Results(BaseModel):
-    results: list[_Result]
+    results: list[_Result] = Field(validation_alias=AliasChoices("results", "data"))
 
 
 class RerankEndpoint(Prefilter):
-    """An endpoint in Cohere's format, as Cohere, Jina and vLLM serve. `url` is its full address."""
+    """A rerank API such as Cohere's, Jina's, Voyage's or vLLM's. `url` is its full address."""
 
     def __init__(self, url: str, model: str, *, api_key: str | None = None) -> None:
         self.name = f"{url} {model}"

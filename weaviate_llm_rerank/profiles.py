@@ -1,7 +1,8 @@
 """What each kind of model expects in a prompt. Data only.
 
 The trained prompts are formats, kept to the letter: RankZephyr's, RankVicuna's and FIRST's come
-from castorini/rank_llm (Apache-2.0), and Qwen3-Reranker's from its model card (Apache-2.0).
+from castorini/rank_llm, RankVicuna's system line from FastChat, and Qwen3-Reranker's from its model
+card (all Apache-2.0).
 """
 
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ class Profile:
     first_token: bool = False
     """Name passages by letter, and read the order from the first token's probabilities."""
     context: int | None = None
+    template: str | None = None
+    """The whole prompt, sent in place of the model's chat template. Fields: `system`, `prompt`."""
 
 
 CHAT = Profile(
@@ -58,7 +61,13 @@ PROFILES = {
     "chat": CHAT,
     "flan": replace(CHAT, system=None, listwise=None, titled=True, context=512),
     "rank_zephyr": _rank_llm("numerical", "[2] > [1]"),
-    "rank_vicuna": _rank_llm("numerical", "[4] > [2]"),
+    "rank_vicuna": replace(
+        _rank_llm("numerical", "[4] > [2]"),
+        system=(
+            "A chat between a curious user and an artificial intelligence assistant. The assistant "
+            "gives helpful, detailed, and polite answers to the user's questions."
+        ),
+    ),
     "first": replace(_rank_llm("alphabetical", "[B] > [A]"), first_token=True),
     "qwen3_reranker": Profile(
         system=(
@@ -68,6 +77,11 @@ PROFILES = {
         pointwise=(
             "<Instruct>: Given a web search query, retrieve relevant passages that answer the "
             "query\n<Query>: {query}\n<Document>: {passage}"
+        ),
+        # Newer revisions of its chat template drop the user's message.
+        template=(
+            "<|im_start|>system\n{system}<|im_end|>\n<|im_start|>user\n{prompt}<|im_end|>\n"
+            "<|im_start|>assistant\n<think>\n\n</think>\n\n"
         ),
         titled=True,
     ),

@@ -2,14 +2,24 @@
 
 import re
 
-_THOUGHT_TAGS = r"(?:think(?:ing)?|thought|reasoning|analysis|scratchpad)"
-_THOUGHT_END = re.compile(
-    rf"</{_THOUGHT_TAGS}>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>", re.IGNORECASE
+_TAG = r"(?:\w{1,12}[:|])?(?:think(?:ing|_fast|_faster)?|thought|reasoning|analysis|scratchpad)"
+_DELIMITERS = {
+    rf"<{_TAG}(?::\w{{1,20}})?>": rf"</{_TAG}(?::\w{{1,20}})?>",
+    r"\[THINK\]": r"\[/THINK\]",
+    "◁think▷": "◁/think▷",
+    r"<\|channel\|>analysis": r"<\|channel\|>final<\|message\|>",  # gpt-oss
+    r"<\|channel>": r"<channel\|>",  # Gemma
+    r"<\|START_THINKING\|>": r"<\|END_THINKING\|>",  # Cohere
+    r"<\|open\|>think<\|sep\|>": r"<\|close\|>think<\|sep\|>",  # Kimi
+    r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",  # Apertus
+    r"<\|begin_of_thought\|>": r"<\|end_of_thought\|>",
+    r"<\|plamo:begin_think:plamo\|>": r"<\|plamo:end_think:plamo\|>",
+}
+_THOUGHT_TAG = re.compile(f"({'|'.join(_DELIMITERS.values())})|{'|'.join(_DELIMITERS)}", re.I)
+_AROUND_ANSWER = re.compile(
+    r"<\|(?:(?:START|END)_(?:TEXT|RESPONSE)|(?:begin|end)_of_solution|return)\|>"
+    r"|<\|(?:open|close)\|>response<\|sep\|>"
 )
-_THOUGHT_START = re.compile(
-    rf"<{_THOUGHT_TAGS}>|\[THINK\]|◁think▷|<\|channel\|>analysis", re.IGNORECASE
-)
-_THOUGHT_TAG = re.compile(f"({_THOUGHT_END.pattern})|{_THOUGHT_START.pattern}", re.IGNORECASE)
 
 
 def without_thoughts(reply: str) -> str:
@@ -20,4 +30,4 @@ def without_thoughts(reply: str) -> str:
             # Some chat templates open the thought themselves, so only its end is seen.
             kept = [] if tag[1] else [*kept[-1:], reply[position : tag.start()]]
         position, thinking = tag.end(), not tag[1]
-    return "\n".join(kept if thinking else [*kept, reply[position:]])
+    return _AROUND_ANSWER.sub("", "\n".join(kept if thinking else [*kept, reply[position:]]))

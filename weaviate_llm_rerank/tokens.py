@@ -6,6 +6,8 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\ua
 """Scripts in which spaces do not separate words or their endings, as a regex range."""
 
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_HAN_RUN = re.compile("[\u3400-\u9fff]+")
+_WORD = re.compile(r"\w[\w\u0900-\u0dff]{0,24}")
 
 
 def estimate_tokens(text: str) -> int:
@@ -15,6 +17,11 @@ def estimate_tokens(text: str) -> int:
 
 
 def fewest_tokens(text: str) -> int:
-    """A count that no real tokenizer goes under."""
-    unspaced = 0 if text.isascii() else sum(map(len, _UNSPACED_RUN.findall(text)))
-    return int(max(text.count(" ") * 0.8, unspaced * 0.3))
+    """A count that real tokenizers stay above, on any prose that we have tried."""
+    han = unspaced = 0
+    if not text.isascii():
+        han = sum(map(len, _HAN_RUN.findall(text)))
+        unspaced = sum(map(len, _UNSPACED_RUN.findall(text))) - han
+        text = _UNSPACED_RUN.sub(" ", text)
+    words = _WORD.findall(text)
+    return int(max(len(words) * 0.85, sum(map(len, words)) / 5) + han * 0.55 + unspaced * 0.25)

@@ -3,7 +3,7 @@
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..profiles import CHAT, Profile
@@ -22,6 +22,14 @@ class Request:
     """First tokens whose log-probabilities are wanted."""
     prefill: str = ""
     """Text that the reply continues."""
+    template: str | None = None
+    """Takes the place of the model's chat template. Fields: `system` and `prompt`."""
+    refused: frozenset[str] = frozenset()
+    """What earlier `ParameterError`s from this backend said to leave out."""
+
+    @property
+    def raw_prompt(self) -> str | None:
+        return self.template and self.template.format(system=self.system, prompt=self.prompt)
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -32,6 +40,17 @@ class Request:
     def text(self) -> str:
         """The request as one string."""
         return f"{self.system}\n\n{self.prompt}" if self.system else self.prompt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """How to word a request so that it suits its model."""
+
+    prompt_tokens: int | None = None
+    """The most that the prompt may take, by our estimate."""
+    extra_output: int = 0
+    """Tokens to allow beyond the bare answer, for a model that thinks or chats first."""
+    logprobs: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,7 +64,9 @@ class Reply:
     """Log-probabilities of the likeliest first tokens, if `choices` were given."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    """All that is billed as output, thinking included."""
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,10 +76,13 @@ class Price:
     input: float
     output: float
     cached_input: float | None = None
+    cache_write: float | None = field(default=None, repr=False)
 
-    def of(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float:
-        discount = 0 if self.cached_input is None else self.input - self.cached_input
-        total = input_tokens * self.input + output_tokens * self.output - cached_tokens * discount
+    def of(self, input_tokens: int, output_tokens: int, cached: int = 0, written: int = 0) -> float:
+        """`cached` and `written` are the input tokens read from and written to a prompt cache."""
+        total = input_tokens * self.input + output_tokens * self.output
+        for tokens, rate in ((cached, self.cached_input), (written, self.cache_write)):
+            total += 0 if rate is None else tokens * (rate - self.input)
         return total / 1e6
 
 
@@ -70,6 +94,10 @@ class Backend(ABC):
     """Tokens that prompt and reply may take together, if known."""
     price: Price | None = None
     gives_logprobs: bool = False
+    thinks: bool = False
+    """The model thinks before it answers, so each call gets room for that."""
+    needs_probe: bool = False
+    """The model's quirks are unknown, so the first call goes ahead of the others."""
     deadline: float = 30.0
     """The default for the `deadline` option."""
     max_concurrency: int = 64
@@ -88,6 +116,11 @@ class Backend(ABC):
 
     async def count_tokens(self, request: Request) -> int | None:
         """The request's true size, if the backend can tell."""
+        return None
+
+    @property
+    def served_context(self) -> int | None:
+        """The context that the server has reported, which may be less than the model's own."""
         return None
 
     async def aclose(self) -> None:  # noqa: B027 - most backends hold nothing

@@ -1,11 +1,12 @@
 """Read a chat completion off the wire."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from pydantic_core import from_json
 
-from ..errors import BadReplyError, ContentFilterError, UnavailableError
+from ..errors import BackendError, BadReplyError, ContentFilterError, UnavailableError
 from .base import Reply
 from .http import raise_inner_error
 
@@ -18,6 +19,8 @@ class _Token(BaseModel):
 
 class _Logprobs(BaseModel):
     content: list[_Token] | None = None
+    top_logprobs: list[dict[str, float] | None] | None = None
+    """The form that /completions uses."""
 
 
 class _Message(BaseModel):
@@ -27,30 +30,56 @@ class _Message(BaseModel):
     @property
     def text(self) -> str:
         if isinstance(self.content, list):
-            return "".join(str(part.get("text", "")) for part in self.content)
+            answer = (part for part in self.content if part.get("type", "text") == "text")
+            return "".join(str(part.get("text", "")) for part in answer)
         return self.content or ""
 
 
 class _Choice(BaseModel):
-    message: _Message
+    message: _Message | None = None
+    text: str | None = None
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
 
     def first_token_logprobs(self) -> dict[str, float] | None:
+        if self.logprobs and self.logprobs.top_logprobs:
+            return self.logprobs.top_logprobs[0]
         if not (self.logprobs and self.logprobs.content):
             return None
         likeliest = self.logprobs.content[0].top_logprobs or []
         return {top.token: top.logprob for top in likeliest if top.logprob is not None} or None
 
 
-class _PromptDetails(BaseModel):
+class _Details(BaseModel):
     cached_tokens: NonNegativeInt | None = None
+    cache_write_tokens: NonNegativeInt | None = None
+    reasoning_tokens: NonNegativeInt | None = None
 
 
 class _Usage(BaseModel):
     prompt_tokens: NonNegativeInt | None = None
     completion_tokens: NonNegativeInt | None = None
-    prompt_tokens_details: _PromptDetails | None = None
+    total_tokens: NonNegativeInt | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+    def added_to(self, reply: Reply) -> Reply:
+        prompt = self.prompt_tokens_details or _Details()
+        read, cached = self.prompt_tokens or 0, prompt.cached_tokens or 0
+        read += cached if cached > read else 0  # Some gateways count cached tokens apart.
+        written = self.completion_tokens
+        thought = (self.completion_tokens_details or _Details()).reasoning_tokens or 0
+        if thought > (written or 0):
+            written = (written or 0) + thought
+        if read and (self.total_tokens or 0) - read > (written or 0):
+            written = (self.total_tokens or 0) - read  # Gemini shows thinking only in the total.
+        return replace(
+            reply,
+            input_tokens=read or None,
+            output_tokens=written,
+            cached_tokens=cached,
+            cache_write_tokens=prompt.cache_write_tokens or 0,
+        )
 
 
 class _Completion(BaseModel):
@@ -62,6 +91,8 @@ def read_completion(content: bytes) -> Reply:
     try:
         payload = from_json(content)
     except ValueError:
+        if content.lstrip().startswith((b"data:", b"event:")):
+            raise BadReplyError("the server streamed its reply, though asked not to") from None
         raise BadReplyError("the server's reply is not JSON: check the base URL") from None
     raise_inner_error(payload)
     try:
@@ -69,15 +100,15 @@ def read_completion(content: bytes) -> Reply:
     except ValidationError:
         raise BadReplyError("the server's reply is not a chat completion") from None
     choice, usage = completion.choices[0], completion.usage or _Usage()
-    if choice.message.refusal or choice.finish_reason == "content_filter":
-        raise ContentFilterError("the model refused to answer")
-    if choice.finish_reason == "error":
-        raise UnavailableError("the server failed in the middle of its answer")
-    return Reply(
-        choice.message.text,
-        truncated=choice.finish_reason == "length",
-        logprobs=choice.first_token_logprobs(),
-        input_tokens=usage.prompt_tokens or None,
-        output_tokens=usage.completion_tokens,
-        cached_tokens=(usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0,
-    )
+    message = choice.message or _Message(content=choice.text)
+    is_cut_off = choice.finish_reason == "length"
+    reply = usage.added_to(Reply(message.text, is_cut_off, choice.first_token_logprobs()))
+    error: BackendError
+    if message.refusal or choice.finish_reason == "content_filter":
+        error = ContentFilterError("the model refused to answer")
+    elif choice.finish_reason == "error":
+        error = UnavailableError("the server failed in the middle of its answer")
+    else:
+        return reply
+    error.billed = reply
+    raise error

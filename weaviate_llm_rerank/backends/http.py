@@ -17,9 +17,13 @@ _NO_MODEL = re.compile(r"model_not_found|not a valid model|invalid model|model_d
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
 _FILTERED = re.compile(r"content_filter|content_policy|responsibleaipolicy|moderation")
 _OVERFLOW = re.compile(
-    r"maximum (context|model) length|context_length_exceeded|exceed_context_size|context window"
-    r"|prompt is too long|exceeds the maximum number of tokens|reduce the length"
+    r"maximum (context|model|prompt|allowed|allowed input) length|context[ _](length|window|size)"
+    r"|context limit|(prompt|input)[ _](is )?too[ _]long|too many input tokens|reduce the length"
+    r"|exceeds the maximum number of tokens|input tokens exceed|while limit is \d"
+    r"|`max_new_tokens` must be|`inputs` must have less than"
+    r"|max_\w*tokens\W.{0,30}(too large|less than|> \d)"
 )
+_CUT_OFF = re.compile(r"could not finish the message|output limit was reached")
 
 
 def header_value(text: str | None, what: str) -> str:
@@ -39,10 +43,14 @@ def explain_failure(status: int, body: str, headers: Mapping[str, str]) -> error
         error = errors.RateLimitError(f"rate limited {code}", _retry_after(headers))
     elif status in (400, 403) and _FILTERED.search(words):
         error = errors.ContentFilterError(f"the provider's content filter refused a prompt {code}")
+    elif status == 403 and "logprobs" in words:  # The key is good, but the field is not allowed.
+        error = errors.BackendError(f"the server refused the request {code}")
     elif status in (401, 403) or (status == 400 and _BAD_KEY.search(words)):
         error = errors.AuthenticationError(f"the API key is missing or was refused {code}")
     elif status == 404 or _NO_MODEL.search(words):
         error = errors.ModelNotFoundError(f"no such model: check its name and the base URL {code}")
+    elif status == 400 and _CUT_OFF.search(words):
+        error = errors.CutOffError(f"the model's answer was cut off {code}")
     elif status == 413 or _OVERFLOW.search(words):
         error = errors.ContextOverflowError(f"the prompt overflows the model's context {code}")
     elif status in (408, 409) or (status >= 500 and headers.get("x-should-retry") != "false"):
@@ -72,7 +80,9 @@ def named_errors() -> Iterator[None]:
     except openai.APIStatusError as error:
         response = error.response
         raise explain_failure(response.status_code, response.text, response.headers) from None
-    except openai.APIConnectionError:
+    except openai.APIConnectionError as error:
+        if isinstance(error.__cause__, errors.SetupError):  # Raised by our redirect check.
+            raise error.__cause__ from None
         raise errors.UnavailableError("the connection to the server failed") from None
 
 

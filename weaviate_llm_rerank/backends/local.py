@@ -8,7 +8,7 @@ from ..errors import ModelNotFoundError, needs_extra
 from ..profiles import Profile, choose_profile
 from ..runtime import in_thread, per_process
 from .base import Backend, Reply, Request
-from .vllm import chat_settings
+from .chat_template import prompt_ids
 
 
 def fastest_cpu_dtype() -> Any:
@@ -61,13 +61,7 @@ class LocalBackend(Backend):
         return threading.Lock()  # A cancelled pass runs on, and the next must not compete with it.
 
     def _prompt_ids(self, request: Request) -> list[int]:
-        tokenizer, _ = self._loaded
-        if not tokenizer.chat_template:
-            return list(tokenizer.encode(request.text, verbose=False))
-        prompt = tokenizer.apply_chat_template(
-            request.messages, tokenize=False, enable_thinking=False, **chat_settings(request)
-        )
-        return list(tokenizer.encode(prompt, add_special_tokens=False, verbose=False))
+        return prompt_ids(self._loaded[0], request)
 
     async def count_tokens(self, request: Request) -> int:
         return len(self._prompt_ids(request))

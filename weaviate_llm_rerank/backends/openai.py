@@ -1,8 +1,6 @@
 """Any server that speaks OpenAI's chat completions."""
 
 import json
-import os
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,26 +8,31 @@ from typing import Any
 import openai
 import openai.resources.chat  # The SDK would import this during the first query's deadline.
 
-from ..errors import BackendError, ConfigError, ParameterError
+from ..errors import AuthenticationError, BackendError, ConfigError, SetupError
 from ..profiles import Profile, choose_profile
 from ..runtime import close_with, forget, in_thread, per_process
+from .address import NO_KEY, owner_of, resolve
 from .base import Backend, Price, Reply, Request
 from .completion import read_completion
 from .http import header_value, named_errors
-from .providers import PROVIDERS, choose_provider, list_price
+from .parameters import Dialect
+from .prices import list_price
+from .providers import PROVIDERS
 
 
 def connect(owner: object, base_url: str, api_key: str | None) -> openai.AsyncOpenAI:
-    """A client that leaves retries and time-outs to the executor."""
+    """A client that talks to this server only, and leaves retries and time-outs to its caller."""
+    is_openai = owner_of(base_url) == "openai"
     client = openai.AsyncOpenAI(
         base_url=base_url,
-        api_key=header_value(api_key, "the API key") or "none",  # The SDK insists on a key.
+        api_key=header_value(api_key, "the API key") or NO_KEY,
         max_retries=0,
         timeout=openai.Timeout(None, connect=5),
         # The SDK's default client closes itself on whichever loop happens to collect it.
-        http_client=openai.DefaultAsyncHttpxClient(),
+        http_client=(http := openai.DefaultAsyncHttpxClient()),
     )
-    if choose_provider(base_url, None) is not PROVIDERS["openai"]:
+    http.event_hooks["request"].append(partial(_refuse_other_servers, client.base_url))
+    if not is_openai:
         # The SDK fills these from OPENAI_* variables, which are not meant for other servers.
         client.organization = client.project = None
         client._custom_headers = {}
@@ -37,22 +40,30 @@ def connect(owner: object, base_url: str, api_key: str | None) -> openai.AsyncOp
     return client
 
 
+async def _refuse_other_servers(named: Any, request: Any) -> None:
+    """Following a redirect sends the passages again, wherever it leads."""
+    url = request.url
+    if (url.host, url.port) != (named.host, named.port) or url.scheme not in (
+        named.scheme,
+        "https",
+    ):
+        raise SetupError("the server redirects to another address: if you trust that, name it")
+
+
 class OpenAIBackend(Backend):
     """A model behind OpenAI's API or a compatible one.
 
     Args:
         model: The name that the server knows the model by.
-        base_url: Defaults to `OPENAI_BASE_URL`, then to OpenAI.
-        api_key: Defaults to the provider's own variable, such as `OPENAI_API_KEY`.
+        base_url: Defaults to the provider's address; without one, `OPENAI_BASE_URL`, then OpenAI.
+        api_key: At a provider's own address, defaults to its variable, such as `GROQ_API_KEY`.
         client: Your own sync or async SDK client, in place of `base_url` and `api_key`.
-        provider: Whose quirks to expect, where the URL does not tell.
+        provider: Whose API this is, such as "anthropic" or "ollama", where no URL tells.
         profile: The model's prompt format, where it is not a chat model.
         context: The model's context in tokens, where it is small.
         price: Overrides the list price.
-        settings: More request fields, such as `{"reasoning_effort": "none"}`.
+        settings: More request fields, such as `{"reasoning_effort": "high"}`.
     """
-
-    gives_logprobs = True
 
     def __init__(
         self,
@@ -69,82 +80,64 @@ class OpenAIBackend(Backend):
     ) -> None:
         if client is not None and (base_url or api_key):
             raise ConfigError("give either client, or base_url and api_key")
-        if client is not None:
-            base_url = str(client.base_url)
-        elif base_url is None:
-            base_url = os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-            api_key = api_key or os.environ.get("OPENAI_API_KEY")
-        quirks = choose_provider(base_url, provider)
+        address = resolve(model, str(client.base_url) if client else base_url, provider, api_key)
+        known = PROVIDERS[address.provider]
+        self._dialect = Dialect.of(model, address.provider, dict(settings or {}))
+        self._address = address
+        self._given_client = client
 
         self.model = model
-        self.name = json.dumps([model, base_url, context, settings], sort_keys=True, default=str)
+        self.name = json.dumps([model, address.url, context, settings], sort_keys=True, default=str)
         self.profile = choose_profile(model, profile)
-        self.context = context or quirks.context
-        self.price = price or (None if quirks.self_hosted else list_price(model, base_url))
-        self.gives_logprobs = quirks.logprobs
+        self.context = context or known.context
+        self.price = price or (None if known.self_hosted else list_price(model, address.url))
+        self.gives_logprobs = self._dialect.model.top_logprobs > 0
+        self.thinks = self._dialect.model.thinks
+        # vLLM takes all our fields, and has thinking turned off.
+        self.needs_probe = not self._dialect.model.is_known and address.provider != "vllm"
         self.uses_caller_loop = isinstance(client, openai.AsyncOpenAI)
-        self._base_url = base_url.rstrip("/")
-        self._api_key = api_key or os.environ.get(quirks.key_variable or "")
-        self._given_client = client
-        self._quirks = quirks
-        self._settings = dict(settings or {})
-        self._refused: set[str] = set()
-        self._suspected: set[str] = set()
         _ = self._client  # Loading certificates is slow, so keep it out of the first deadline.
 
     @per_process
     def _client(self) -> Any:
         if self._given_client is not None:
             return self._given_client.with_options(max_retries=0)
-        return connect(self, self._base_url, self._api_key)
+        return connect(self, self._address.url.rstrip("/"), self._address.key)
 
     async def complete(self, request: Request) -> Reply:
-        wanted = await self._parameters(request)
-        parameters = {name: value for name, value in wanted.items() if self._may_send(name)}
-        create = partial(
-            self._client.chat.completions.with_raw_response.create,
-            model=self.model,
-            messages=request.messages,
-            extra_body=parameters | self._settings,
-        )
+        if not (self._address.is_named or self._address.key):  # It could only be refused.
+            raise AuthenticationError(
+                "there is no API key for OpenAI: set OPENAI_API_KEY, or name another server"
+            )
+        ours = await self._parameters(request)
+        sent = {name: ours[name] for name in ours if name not in request.refused}
+        if request.raw_prompt:  # That endpoint takes a number for `logprobs`, and has no template.
+            sent.pop("chat_template_kwargs", None)
+            sent |= {"logprobs": sent.pop("top_logprobs")} if "top_logprobs" in sent else {}
+        sent |= self._dialect.settings
         try:
             with named_errors():
-                is_sync = isinstance(self._client, openai.OpenAI)
-                response = await (in_thread(create) if is_sync else create())
+                return read_completion(await self._post(request, sent))
         except BackendError as error:
             if type(error) is BackendError:  # Its cause is not one that we know.
-                self._suspect_a_parameter(error.detail, parameters)
+                raise self._dialect.explain_refusal(error, sent) from None
             raise
-        self._refused |= self._suspected - parameters.keys()
-        self._suspected.clear()
-        return read_completion(response.content)
 
-    def _suspect_a_parameter(self, complaint: str, parameters: Mapping[str, object]) -> None:
-        """It counts as refused once a call works without it: a complaint may quote a passage."""
-        if not (name := _named_in(complaint, parameters)):
-            self._suspected.clear()
-            return
-        self._suspected.add(name)
-        self.gives_logprobs &= "logprobs" not in name
-        raise ParameterError(f"the server does not take {name}") from None
+    async def _post(self, request: Request, parameters: dict[str, Any]) -> bytes:
+        common = {"model": self.model, "stream": False}  # Some gateways stream unless told not to.
+        if request.raw_prompt:
+            body = {**common, "prompt": request.raw_prompt, **parameters}
+            send = partial(self._client.post, "/completions", body=body, cast_to=bytes)
+        else:
+            create = self._client.chat.completions.with_raw_response.create
+            send = partial(create, **common, messages=request.messages, extra_body=parameters)
+        response = await (in_thread(send) if isinstance(self._client, openai.OpenAI) else send())
+        return bytes(response if request.raw_prompt else response.content)
 
-    def _may_send(self, name: str) -> bool:
-        return name not in self._refused and name not in self._suspected
-
-    async def _parameters(self, request: Request) -> dict[str, object]:
-        parameters = {"temperature": 0, **self._quirks.settings}
-        if caps := [name for name in self._quirks.cap_names if self._may_send(name)]:
-            parameters[caps[0]] = request.max_tokens
-        if request.choices and self.gives_logprobs:
-            parameters |= {"logprobs": True, "top_logprobs": 20}
-        return parameters
+    async def _parameters(self, request: Request) -> dict[str, Any]:
+        return self._dialect.parameters(request)
 
     async def aclose(self) -> None:
         if self._given_client is None:
             await self._client.close()
         forget(self)
-
-
-def _named_in(complaint: str, parameters: Mapping[str, object]) -> str | None:
-    """The first of our parameters that a server's complaint mentions."""
-    return next((word for word in re.findall(r"\w+", complaint[:500]) if word in parameters), None)

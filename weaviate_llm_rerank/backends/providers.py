@@ -1,98 +1,67 @@
-"""How OpenAI-compatible servers differ. A wrong guess is mended by the first HTTP 400."""
+"""Where each provider is, which key is its own, and how its API differs. Data only."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
-
-from ..errors import ConfigError
-from .base import Price
 
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
+    url: str | None = None
+    """Its address, where it has just one."""
     domains: tuple[str, ...] = ()
     port: int | None = None
     key_variable: str | None = None
     """The only environment variable whose key may be sent to this provider."""
-    cap_names: tuple[str, ...] = ("max_tokens", "max_completion_tokens")
-    """Names for the cap on output tokens, in the order to try them."""
-    logprobs: bool = True
-    context: int | None = None
     self_hosted: bool = False
+    cap_name: str = "max_tokens"
+    """What it calls the cap on output tokens."""
+    context: int | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
 
 
-_NEW_CAP_FIRST = ("max_completion_tokens", "max_tokens")
+_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 PROVIDERS = {
     "generic": Provider(),
     "openai": Provider(
+        url="https://api.openai.com/v1",
         domains=("api.openai.com",),
         key_variable="OPENAI_API_KEY",
-        cap_names=_NEW_CAP_FIRST,
-        # Automatic cache writes cost extra, and our prompts seldom share a long prefix.
-        settings={"prompt_cache_options": {"mode": "explicit"}},
+        cap_name="max_completion_tokens",
     ),
     "azure": Provider(
         domains=("openai.azure.com", "services.ai.azure.com", "cognitiveservices.azure.com"),
         key_variable="AZURE_OPENAI_API_KEY",
-        cap_names=_NEW_CAP_FIRST,
-    ),
-    "vllm": Provider(
-        key_variable="VLLM_API_KEY",
-        self_hosted=True,
-        settings={"chat_template_kwargs": {"enable_thinking": False}},
-    ),
-    # Ollama drops the start of a prompt that passes its context, 4,096 tokens on most machines.
-    "ollama": Provider(port=11434, cap_names=("max_tokens",), context=4096, self_hosted=True),
-    "llama.cpp": Provider(self_hosted=True),
-    "openrouter": Provider(domains=("openrouter.ai",), key_variable="OPENROUTER_API_KEY"),
-    "gemini": Provider(
-        domains=("generativelanguage.googleapis.com",),
-        key_variable="GEMINI_API_KEY",
-        logprobs=False,
+        cap_name="max_completion_tokens",
     ),
     "anthropic": Provider(
-        domains=("api.anthropic.com",), key_variable="ANTHROPIC_API_KEY", logprobs=False
+        url="https://api.anthropic.com/v1",
+        domains=("api.anthropic.com",),
+        key_variable="ANTHROPIC_API_KEY",
     ),
-    "groq": Provider(domains=("api.groq.com",), key_variable="GROQ_API_KEY", logprobs=False),
+    "gemini": Provider(
+        url="https://generativelanguage.googleapis.com/v1beta/openai",
+        domains=("generativelanguage.googleapis.com",),
+        key_variable="GEMINI_API_KEY",
+    ),
+    "groq": Provider(
+        url="https://api.groq.com/openai/v1",
+        domains=("api.groq.com",),
+        key_variable="GROQ_API_KEY",
+    ),
+    "openrouter": Provider(
+        url="https://openrouter.ai/api/v1",
+        domains=("openrouter.ai",),
+        key_variable="OPENROUTER_API_KEY",
+    ),
+    # Ollama drops the start of a prompt that passes its context, 4,096 tokens on most machines.
+    "ollama": Provider(url="http://localhost:11434/v1", port=11434, self_hosted=True, context=4096),
+    "vllm": Provider(
+        url="http://localhost:8000/v1",
+        key_variable="VLLM_API_KEY",
+        self_hosted=True,
+        settings=_NO_THINKING,
+    ),
+    # It has no default address here, since its usual port, 8080, is also Weaviate's.
+    "llama.cpp": Provider(self_hosted=True, settings=_NO_THINKING),
 }
-
-
-def choose_provider(base_url: str, name: str | None) -> Provider:
-    """The named provider, else the one that owns the URL's host or port."""
-    try:
-        url = urlsplit(base_url)
-        host, port = url.hostname, url.port
-    except ValueError:
-        raise ConfigError("base_url is not a valid URL") from None
-    if url.scheme not in ("http", "https") or not host:
-        raise ConfigError("base_url must start with http:// or https://")
-    if name is not None:
-        if name not in PROVIDERS:
-            raise ConfigError(f"unknown provider {name!r}: choose from {', '.join(PROVIDERS)}")
-        return PROVIDERS[name]
-    for provider in PROVIDERS.values():
-        owns_host = any(f".{host}".endswith(f".{domain}") for domain in provider.domains)
-        if owns_host or (port and port == provider.port):
-            return provider
-    return PROVIDERS["generic"]
-
-
-def list_price(model: str, base_url: str) -> Price | None:
-    """The price in genai-prices' bundled list: at this provider, else at the model's maker."""
-    from genai_prices import Usage, calc_price
-
-    def per_million(url: str | None, **tokens: int) -> float:
-        return float(calc_price(Usage(**tokens), model, provider_api_url=url).total_price) * 1000
-
-    for url in (base_url, None):
-        try:
-            return Price(
-                per_million(url, input_tokens=1000),
-                per_million(url, output_tokens=1000),
-                per_million(url, input_tokens=1000, cache_read_tokens=1000),
-            )
-        except LookupError:
-            continue
-    return None

@@ -1,15 +1,19 @@
 """A vLLM server: OpenAI's protocol, plus true token counts and output held to the format."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from ..errors import BackendError, UnavailableError
 from ..profiles import RANK_ZEPHYR, Profile
+from ..runtime import per_process
 from .base import Price, Request
+from .chat_template import chat_settings, lost_prompt
 from .http import named_errors
 from .openai import OpenAIBackend
+from .providers import PROVIDERS
 
 
 class _Tokenized(BaseModel):
@@ -18,10 +22,14 @@ class _Tokenized(BaseModel):
     max_model_len: int
 
 
-def chat_settings(request: Request) -> dict[str, Any]:
-    """How the chat template is to be applied."""
-    continues = bool(request.prefill)
-    return {"continue_final_message": continues, "add_generation_prompt": not continues}
+@dataclass
+class _Tokenizer:
+    """What the server's /tokenize has told this connection."""
+
+    is_missing: bool = False
+    keeps_prompts: bool = False
+    context: int | None = None
+    token_ids: dict[str, int] = field(default_factory=dict)
 
 
 class VLLMBackend(OpenAIBackend):
@@ -40,7 +48,7 @@ class VLLMBackend(OpenAIBackend):
     ) -> None:
         super().__init__(
             model,
-            base_url=base_url or "",  # None would mean OpenAI, and its key.
+            base_url=base_url,
             api_key=api_key,
             provider="vllm",
             profile=profile,
@@ -48,18 +56,33 @@ class VLLMBackend(OpenAIBackend):
             price=price,
             settings=settings,
         )
-        self._token_ids: dict[str, int] = {}
+
+    @per_process
+    def _tokenizer(self) -> _Tokenizer:
+        return _Tokenizer()
+
+    @property
+    def served_context(self) -> int | None:
+        return self._tokenizer.context
 
     async def count_tokens(self, request: Request) -> int | None:
-        tokenized = await self._tokenize(
-            messages=request.messages, **chat_settings(request), **self._quirks.settings
-        )
-        if tokenized is None:
+        if (tokenized := await self._tokenize_request(request)) is None:
             return None
-        self.context = min(self.context or tokenized.max_model_len, tokenized.max_model_len)
+        self._tokenizer.context = tokenized.max_model_len
+        if tokenized.tokens and not self._tokenizer.keeps_prompts:
+            other = await self._tokenize_request(replace(request, prompt="?"))
+            if other and other.tokens == tokenized.tokens:
+                raise lost_prompt()
+            self._tokenizer.keeps_prompts = True
         return tokenized.count
 
-    async def _parameters(self, request: Request) -> dict[str, object]:
+    async def _tokenize_request(self, request: Request) -> _Tokenized | None:
+        if request.raw_prompt:
+            return await self._tokenize(prompt=request.raw_prompt)
+        settings = chat_settings(request) | dict(PROVIDERS["vllm"].settings)
+        return await self._tokenize(messages=request.messages, **settings)
+
+    async def _parameters(self, request: Request) -> dict[str, Any]:
         parameters = await super()._parameters(request)
         if request.pattern:
             parameters["structured_outputs"] = {"regex": request.pattern}
@@ -73,18 +96,18 @@ class VLLMBackend(OpenAIBackend):
         """Naming the tokens gets all their probabilities, not only those among the top 20."""
         texts = [request.prefill + choice for choice in request.choices]
         for text in texts:
-            if text not in self._token_ids:
+            if text not in self._tokenizer.token_ids:
                 tokenized = await self._tokenize(prompt=text, add_special_tokens=False)
                 if tokenized is None or not tokenized.tokens:
                     return None
-                self._token_ids[text] = tokenized.tokens[-1]
-        return [self._token_ids[text] for text in texts]
+                self._tokenizer.token_ids[text] = tokenized.tokens[-1]
+        return [self._tokenizer.token_ids[text] for text in texts]
 
     async def _tokenize(self, **body: object) -> _Tokenized | None:
         """`None` behind a gateway that forwards only `/v1`; sizes are then estimated."""
-        if "/tokenize" in self._refused:
+        if self._tokenizer.is_missing:
             return None
-        url = f"{self._base_url.removesuffix('/v1')}/tokenize"
+        url = f"{self._address.url.rstrip('/').removesuffix('/v1')}/tokenize"
         try:
             with named_errors():
                 answer = await self._client.post(
@@ -96,5 +119,5 @@ class VLLMBackend(OpenAIBackend):
         except (BackendError, ValidationError) as error:
             # vLLM's own 404 names the model, which may yet be loaded.
             if isinstance(error, ValidationError) or "model" not in error.detail:
-                self._refused.add("/tokenize")
+                self._tokenizer.is_missing = True
             return None

@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import needs_extra
 from ..profiles import RANK_ZEPHYR, Profile, choose_profile
 from .base import Backend, Reply, Request
-from .vllm import chat_settings
+from .chat_template import prompt_ids
 
 
 class VLLMEngineBackend(Backend):
@@ -36,14 +36,8 @@ class VLLMEngineBackend(Backend):
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def _prompt_ids(self, request: Request) -> list[int]:
-        prompt = self._tokenizer.apply_chat_template(
-            request.messages, tokenize=False, enable_thinking=False, **chat_settings(request)
-        )
-        return self._encode(prompt)
-
     async def count_tokens(self, request: Request) -> int:
-        return len(self._prompt_ids(request))
+        return len(prompt_ids(self._tokenizer, request))
 
     async def complete(self, request: Request) -> Reply:
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
@@ -58,7 +52,7 @@ class VLLMEngineBackend(Backend):
             logprobs=len(choices) or None,
             output_kind=RequestOutputKind.FINAL_ONLY,
         )
-        ids = self._prompt_ids(request)
+        ids = prompt_ids(self._tokenizer, request)
         steps = self._engine.generate({"prompt_token_ids": ids}, sampling, uuid.uuid4().hex)
         output = [step async for step in steps][-1].outputs[0]
         return Reply(

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -49,7 +50,7 @@ def search(
     from ..collection.comparing import before_and_after
     from . import output
 
-    settings = flags.configured(context.params)
+    settings = flags.configured(context)
     if not settings.options.get("properties"):
         raise ConfigError("say which properties the model may see, with --property")
     with settings.weaviate.open_collection() as original, settings.reranker() as reranker:
@@ -86,18 +87,16 @@ def rerank(
     config: flags.ConfigFile = None,
 ) -> None:
     """Rank the documents in a file. The model sees `title` and `text` unless you name others."""
-    from ..core.options import DEFAULTS, layered, paths_read_by
-    from ..files import read_documents
+    from ..core.options import DEFAULTS, columns_read_by, layered
+    from ..files.documents import read_documents
     from . import output
 
-    settings = flags.configured(context.params)
-    options = layered(DEFAULTS, settings.options)
-    documents, shown = read_documents(
-        file, kind, options["properties"] or (), paths_read_by(options)
-    )
+    settings = flags.configured(context)
+    found = read_documents(file, kind, columns_read_by(layered(DEFAULTS, settings.options)))
     with settings.reranker() as reranker:
-        ranking = reranker.rerank(query, documents, top_k, properties=shown)
-    raise Exit(output.present(ranking, as_json=as_json))
+        ranking = reranker.rerank(query, found.for_ranking, top_k, properties=found.properties)
+    hits = [replace(hit, document=found.rows[hit.index]) for hit in ranking]
+    raise Exit(output.present(replace(ranking, hits=hits), as_json=as_json))
 
 
 @app.command()
@@ -117,7 +116,7 @@ def check(
     from .check import run_checks
     from .output import print_json
 
-    findings = run_checks(flags.configured(context.params))
+    findings = run_checks(flags.configured(context))
     if as_json:
         print_json([vars(finding) for finding in findings])
     for finding in [] if as_json else findings:
@@ -130,7 +129,7 @@ def check(
 def evaluate(
     context: Context,
     folder: Annotated[
-        Path | None, Argument(help="A folder in BEIR's layout, for the next three.")
+        Path | None, Argument(help="A folder in BEIR's layout, with queries, judgments and corpus.")
     ] = None,
     queries: Annotated[
         Path | None, Option(help="Queries: JSON Lines, CSV, or id<tab>text.")
@@ -140,7 +139,8 @@ def evaluate(
     ] = None,
     corpus: Annotated[Path | None, Option(help="The documents that --run names.")] = None,
     run: Annotated[
-        Path | None, Option(help="The first stage as a TREC run. Else --collection.")
+        Path | None,
+        Option(help="The first stage as a TREC run. Else --collection, or the folder's."),
     ] = None,
     id_property: Annotated[
         str, Option(help="The property that judgments name objects by.")
@@ -174,12 +174,14 @@ def evaluate(
     from ..evaluation import datasets, experiment, report
     from .output import DEGRADED, print_json
 
-    settings = flags.configured(context.params)
-    files = datasets.Files(queries, qrels, corpus, run).completed_from(folder)
+    settings = flags.configured(context)
+    files = datasets.Files(queries, qrels, corpus, run)
+    files = files.completed_from(folder, needs_run=not settings.weaviate.collection)
     setups = experiment.chosen_setups(setup or ["llm"], settings)
     dataset = datasets.load(files, settings, setups, id_property)
     trials = experiment.Experiment(settings, dataset, out, parallel).run(setups, cross_encoder)
-    summary = report.write(dataset, trials, out, relevant_from)
+    sizes = {name: datasets.pool_size(setups.get(name, settings.options)) for name in trials}
+    summary = report.write(dataset, trials, sizes, out, relevant_from)
     print_json(summary.as_json()) if as_json else summary.show()
     raise Exit(DEGRADED if any(row.fallbacks for row in summary.rows) else 0)
 
@@ -210,7 +212,7 @@ def serve(
     from ..server import serve
 
     logging.basicConfig(format="%(levelname)s: %(message)s", force=True)
-    serve(flags.configured(context.params), host, port, api_key)
+    serve(flags.configured(context), host, port, api_key)
 
 
 @app.command()
@@ -227,7 +229,7 @@ def demo(
     """Search a small news collection, in Embedded Weaviate unless you give --weaviate."""
     from .demo import run_demo
 
-    raise Exit(run_demo(flags.configured(context.params), as_json=as_json))
+    raise Exit(run_demo(flags.configured(context), as_json=as_json))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..config import Config
 from ..errors import RerankError
+from ..execution.terms import Exchange
 from ..reranker import Reranker
 
 _QUESTION = "What is the capital of France?"
@@ -60,10 +61,10 @@ def run_checks(config: Config) -> list[Finding]:
         return kept == [2], f"kept {len(kept)} of 3 passages, of which one is relevant"
 
     def probabilities() -> tuple[bool, str]:
-        trial(strategy="pointwise")
-        return backend.gives_logprobs, "pointwise uses " + (
-            "them" if backend.gives_logprobs else "grades"
-        )
+        exchanges: list[Exchange] = []
+        trial(strategy="pointwise", trace=exchanges.append)
+        uses_them = bool(exchanges[-1].request.choices)
+        return uses_them, f"pointwise uses {'them' if uses_them else 'grades'}"
 
     def reasons() -> tuple[bool, str]:
         given = sum(bool(hit.reason) for hit in trial(explain=True))
@@ -81,4 +82,5 @@ def run_checks(config: Config) -> list[Finding]:
         findings.append(
             Finding("Price", bool(backend.price), str(backend.price or "unknown"), False)
         )
+    reranker.close()
     return findings

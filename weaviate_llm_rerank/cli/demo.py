@@ -19,7 +19,8 @@ from ..collection.comparing import before_and_after
 from ..config import Config
 from ..core.rules import Prefer, Recency
 from ..errors import needs_extra
-from ..files import Row, read_documents
+from ..files.documents import Wanted, read_documents
+from ..files.tables import Row
 from ..reranker import Reranker
 from . import output
 
@@ -44,7 +45,7 @@ _SCENES: list[tuple[str, str, dict[str, Any]]] = [
 
 def news() -> list[Row]:
     """Invented stories, dated back from today."""
-    stories, _ = read_documents(Path(__file__).with_name("news.csv"), "csv", ["body"])
+    stories = read_documents(Path(__file__).with_name("news.csv"), "csv", Wanted(["body"])).rows
     for story in stories:
         story["published"] = datetime.now(UTC) - timedelta(days=int(story.pop("days_ago")))
     return stories

@@ -1,9 +1,10 @@
 """Flags that several commands share. Importing this must stay quick, for `--help`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 if TYPE_CHECKING:
     from ..config import Config
@@ -32,7 +33,7 @@ BaseUrl = Annotated[
 ]
 Provider = Annotated[
     str | None,
-    _model("Where the URL does not tell: vllm, ollama, local...", envvar="RERANK_PROVIDER"),
+    _model("anthropic, gemini, groq, ollama, vllm, local...", envvar="RERANK_PROVIDER"),
 ]
 ConfigFile = Annotated[
     Path | None, _model("A TOML or JSON file of settings.", envvar="RERANK_CONFIG")
@@ -70,24 +71,35 @@ _WEAVIATE = {"weaviate": "url"} | {
 }
 
 
-def configured(flags: dict[str, Any]) -> "Config":
-    """The config file, overridden by those of a command's flags that were given."""
-    from pydantic import ValidationError
-
-    from ..config import Config, WeaviateConfig
+def configured(context: Context) -> "Config":
+    """The config file, overridden by the environment, and then by the command's flags."""
+    from ..config import Config, ModelConfig, WeaviateConfig
     from ..core.options import NAMES
-    from ..errors import ConfigError, describe
 
-    given = {name: value for name, value in flags.items() if value not in (None, [], ())}
+    given = {name: value for name, value in context.params.items() if value not in (None, [], ())}
     config = Config.load(Path(given["config"]) if "config" in given else None)
-    model = {field: given[flag] for flag, field in _MODEL.items() if flag in given}
-    weaviate = {field: given[flag] for flag, field in _WEAVIATE.items() if flag in given}
-    config.model = config.model.overridden(model)
-    try:
-        config.weaviate = WeaviateConfig(
-            **config.weaviate.model_dump(exclude_unset=True) | weaviate
-        )
-    except ValidationError as error:
-        raise ConfigError(describe(error)) from None
     config.options |= {name: given[name] for name in NAMES & given.keys()}
+
+    def fields(names: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What the environment says of a server, and what flags say instead."""
+        exported = {
+            names[flag.name]: value
+            for flag in context.command.params
+            if flag.name in names and (value := os.environ.get(str(flag.envvar)))
+        }
+        sources = {flag: context.get_parameter_source(flag) for flag in names.keys() & given}
+        typed = [
+            flag for flag, source in sources.items() if source and source.name == "COMMANDLINE"
+        ]
+        return exported, {names[flag]: given[flag] for flag in typed}
+
+    # A key in the environment belongs with the server in the environment, if one is named there.
+    exported, typed = fields(_MODEL)
+    config.model = config.model.overridden(exported).overridden(typed)
+    if ModelConfig(**exported).is_replaced_by(config.model):
+        config.model.withhold("RERANK_API_KEY")
+    exported, typed = fields(_WEAVIATE)
+    config.weaviate = config.weaviate.overridden(exported).overridden(typed)
+    if WeaviateConfig().overridden(exported).is_replaced_by(config.weaviate):
+        config.weaviate.withhold("WEAVIATE_API_KEY")
     return config

@@ -40,10 +40,12 @@ class RerankedGroupByReturn(_Ranked, GroupByReturn[P, R]):
 def _result(
     objects: list[Any], groups: dict[str, Any] | None, fetched: Any, ranking: Ranking[Any]
 ) -> Any:
-    profile, report = fetched.query_profile, ranking.report
+    theirs: dict[str, Any] = {"objects": objects, "report": ranking.report}
+    if hasattr(fetched, "query_profile"):  # Older clients have none.
+        theirs["query_profile"] = fetched.query_profile
     if groups is None:
-        return RerankedReturn(objects, profile, report=report)._ranked_by(ranking)
-    return RerankedGroupByReturn(objects, groups, profile, report=report)._ranked_by(ranking)
+        return RerankedReturn(**theirs)._ranked_by(ranking)
+    return RerankedGroupByReturn(groups=groups, **theirs)._ranked_by(ranking)
 
 
 def scored(fetched: Any, ranking: Ranking[Any]) -> Any:

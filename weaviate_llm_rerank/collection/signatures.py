@@ -1,11 +1,9 @@
 """What editors and type checkers see: Weaviate's arguments, our options, the caller's types."""
 
 from collections.abc import Awaitable, Mapping
-from typing import Any, Protocol, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
 from weaviate.classes.query import (
-    BoostReturn,
-    FilterReturn,
     GroupBy,
     HybridFusion,
     Move,
@@ -13,7 +11,6 @@ from weaviate.classes.query import (
 )
 from weaviate.collections.classes.grpc import (
     METADATA,
-    MMR,
     PROPERTIES,
     BM25OperatorOptions,
     HybridVectorType,
@@ -24,6 +21,12 @@ from weaviate.types import INCLUDE_VECTOR
 
 from ..core.options import Options
 from .results import RerankedReturn
+
+if TYPE_CHECKING:
+    from weaviate.classes.query import BoostReturn, FilterReturn
+    from weaviate.collections.classes.grpc import MMR
+else:  # Older clients lack them, and only type checkers need them.
+    BoostReturn = FilterReturn = MMR = Any
 
 P = TypeVar("P", bound=Mapping[str, Any])
 R = TypeVar("R", bound=Mapping[str, Any] | None)

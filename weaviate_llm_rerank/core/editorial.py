@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ..errors import ConfigError
-from ..prompts.values import values_at
+from ..values import values_at
 from .rules import Bury, Demote, Pin, Prefer, Recency, Rule
 from .standing import Standing
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ..errors import ConfigError, InputError
 from ..prompts.passages import check_size
-from ..prompts.values import has_path
+from ..values import has_path
 from .options import MAX_POOL, MAX_QUERY_CHARS, Options, is_native, rules_of
 
 Document = str | Mapping[str, object]

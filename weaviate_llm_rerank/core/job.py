@@ -15,8 +15,8 @@ from ..execution.executor import Executor, Run
 from ..execution.terms import Terms
 from ..prompts.passages import Passage, PassageMaker, defuse
 from ..prompts.tasks import Material
-from ..prompts.values import as_moment
 from ..runtime import call_user
+from ..values import as_moment
 from .explaining import Explainer
 from .inputs import check_query
 from .options import Options

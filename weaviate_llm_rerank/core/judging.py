@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from ..errors import BadReplyError
 from ..execution.executor import Run
 from ..prompts.tasks import Brief, Material
 from ..prompts.verdict_tasks import FirstTokenTask, RankTask, ScoreTask
@@ -72,7 +73,22 @@ async def _play(run: Run, material: Material, tracks: Sequence[_Track]) -> None:
         is_last = all(task.question.is_last for task in tasks)
         verdicts = iter(await run.round(tasks, is_last=is_last))
         for track in playing:
-            track.tell(list(islice(verdicts, len(track.questions))))
+            told = list(islice(verdicts, len(track.questions)))
+            if _tells_nothing(material, track.brief, told):
+                run.verdicts -= sum(map(bool, told))
+                run.fail(BadReplyError("the model gave every passage the same score"))
+                told = [None] * len(told)
+            track.tell(told)
+
+
+def _tells_nothing(material: Material, brief: Brief, verdicts: Sequence[Verdict | None]) -> bool:
+    """One score for different passages is no ranking, and hints that the model saw none of them."""
+    scored = [verdict for verdict in verdicts if verdict and verdict.score is not None]
+    passages = {material.passages[verdict.named[0]] for verdict in scored}
+    if len(passages) < 2 or len({verdict.score for verdict in scored}) > 1:
+        return False
+    # Equal grades can still say that all is relevant, or that nothing is.
+    return not (scored[0].is_coarse and (brief.cut or scored[0].score == 0))
 
 
 async def _review(

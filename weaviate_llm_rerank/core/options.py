@@ -20,9 +20,10 @@ from ..errors import ConfigError, describe
 from ..execution.cache import Cache
 from ..execution.executor import OnError
 from ..execution.terms import Exchange
+from ..files.documents import Wanted
 from ..prompts.tasks import Strictness
 from .report import Report
-from .rules import Rule, load_rules
+from .rules import Recency, Rule, load_rules
 
 MAX_POOL = 10_000
 MAX_QUERY_CHARS = 32_000
@@ -132,3 +133,10 @@ def rules_of(options: Options) -> Sequence[Rule]:
 def paths_read_by(options: Options) -> list[str]:
     """What the model is shown, and what rules look at."""
     return [*(options["properties"] or ()), *(rule.property for rule in rules_of(options))]
+
+
+def columns_read_by(options: Options) -> Wanted:
+    """What a file of documents must hold."""
+    rules = rules_of(options)
+    dates = [rule.property for rule in rules if isinstance(rule, Recency)]
+    return Wanted(options["properties"] or (), [rule.property for rule in rules], dates)

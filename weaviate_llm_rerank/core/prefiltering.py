@@ -59,4 +59,7 @@ async def _score(
         raise BackendError(f"the prefilter raised {type(error).__name__}") from error
     if len(scores) != len(texts):
         raise BadReplyError(f"the prefilter gave {len(scores)} scores for {len(texts)} texts")
+    # A user's function may count words, and tie. A model that ties has not read the texts.
+    if hasattr(prefilter, "ascore") and len(set(scores)) == 1 < len(set(texts)):
+        raise BadReplyError("the prefilter gave every passage the same score")
     return scores

@@ -1,7 +1,5 @@
 """Editorial rules: what should not be left to a model."""
 
-import json
-import tomllib
 from collections.abc import Sequence
 from datetime import date, datetime
 from functools import cached_property
@@ -12,7 +10,8 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from ..errors import ConfigError, describe
-from ..prompts.values import as_moment, values_at
+from ..files.text import read_settings
+from ..values import as_moment, values_at
 
 _Value = str | bool | int | float | UUID | datetime | date
 _Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -109,17 +108,6 @@ def _comparable(value: object) -> object:
         value = int(value)
     text = str(value)
     return as_moment(value) or (text.lower() if text.lower() in ("true", "false") else text)
-
-
-def read_settings(path: str | Path) -> object:
-    """The contents of a JSON or TOML file."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-        return json.loads(text) if Path(path).suffix.lower() == ".json" else tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8: save it as UTF-8") from None
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"cannot read {path}: {error}") from None
 
 
 def load_rules(path: str | Path) -> Sequence[Rule]:

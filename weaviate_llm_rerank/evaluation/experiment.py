@@ -1,35 +1,36 @@
 """Run each set-up over every query."""
 
 import asyncio
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..backends.base import Backend
 from ..config import Config
 from ..core.options import DEFAULTS, layered, paths_read_by
-from ..core.standing import digest
 from ..errors import ConfigError, RerankError
+from ..files.tables import Row
 from ..progress import progress_bar
-from ..prompts.values import values_at
 from ..reranker import Reranker
 from ..strategies import STRATEGIES
-from .datasets import Dataset, Pools, Setups, pool_size
-from .journal import Entry, Journal
+from ..values import values_at
+from .datasets import DEPTH, Dataset, Results, Setups, pool_size
+from .journal import Entry, Journal, Setup, causes_of
 
-DEPTH = 10
 FIRST_STAGE = "first-stage"
+_CROSS_ENCODER = "cross-encoder"
 
 Trials = dict[str, dict[str, Entry]]
-"""For each system, its result for each query."""
-
-_NO_EFFECT_ON_ORDER = {"cache", "deadline", "on_error", "max_cost", "max_tokens", "candidates"}
+"""For each system, the page that it gave for each query."""
 
 
 def chosen_setups(names: list[str], config: Config) -> Setups:
     known = {"llm": {}, **{name: {"strategy": name} for name in STRATEGIES}, **config.presets}
     if unknown := set(names) - {"none", *known}:
         raise ConfigError(f"no set-up is named {min(unknown)!r}: choose from {', '.join(known)}")
+    if FIRST_STAGE in names:
+        raise ConfigError(f"{FIRST_STAGE!r} names the baseline: give that preset another name")
     return {name: config.options | known[name] for name in names if name != "none"}
 
 
@@ -42,77 +43,106 @@ class Experiment:
         self._parallel = parallel
 
     @cached_property
-    def _reranker(self) -> Reranker:
-        return self._config.reranker()
+    def _backends(self) -> list[Backend]:
+        """The model, and any judge."""
+        return list(filter(None, [self._config.backend(), self._config.judge_backend()]))
 
     def run(self, setups: Setups, cross_encoder: str | None) -> Trials:
-        pools, base = self._dataset.pools, self._config.options
-
-        def pools_for(options: dict[str, Any]) -> Pools:
-            size = pool_size(options)
-            return {key: dict(islice(pool.items(), size)) for key, pool in pools.items()}
-
-        trials = {FIRST_STAGE: {key: Entry(order=list(pool)) for key, pool in pools.items()}}
+        size = pool_size(self._config.options)
+        found = self._dataset.results[size]
+        trials = {
+            FIRST_STAGE: {key: Entry(order=found[key].ids[: max(size, DEPTH)]) for key in found}
+        }
         if cross_encoder:
             from ..prefilters import CrossEncoder
 
+            if _CROSS_ENCODER in setups:
+                raise ConfigError(f"rename the preset {_CROSS_ENCODER!r}, to use --cross-encoder")
             alone = {"prefilter": CrossEncoder(cross_encoder), "when": False, "deadline": 3600}
-            unasked = Reranker(lambda prompt: "")
-            trials["cross-encoder"] = self._rank(
-                "cross-encoder", unasked, pools_for(base), DEPTH, alone
-            )
+            trials[_CROSS_ENCODER] = self._pages(_CROSS_ENCODER, [], size, alone)
         for name, options in setups.items():
-            trials[name] = self._rank(name, self._reranker, pools_for(options), DEPTH, options)
+            trials[name] = self._pages(name, self._backends, pool_size(options), options)
         if self._dataset.qrels is None:
             self._label(trials)
         return trials
 
+    def _pages(
+        self, label: str, backends: list[Backend], size: int, options: Mapping[str, Any]
+    ) -> dict[str, Entry]:
+        """As in the wrapper, a page runs on past a small pool, unless autocut has ended it."""
+        found = self._dataset.results[size]
+        pools = {key: results.top(size) for key, results in found.items()}
+        pages = self._rank(label, backends, pools, DEPTH, options)
+        for key, entry in pages.items():
+            if not (layered(DEFAULTS, options)["autocut"] and entry.status in ("ok", "repaired")):
+                pages[key] = entry.model_copy(
+                    update={"order": entry.order + found[key].ids[size:DEPTH]}
+                )
+        return pages
+
     def _label(self, trials: Trials) -> None:
         """Ask about every document that some system put on its first page, one at a time."""
-        dataset = self._dataset
-        pools = {
-            key: {
-                doc: pool[doc] for results in trials.values() for doc in results[key].order[:DEPTH]
-            }
-            for key, pool in dataset.pools.items()
-        }
-        judge = self._config.judge_backend()
-        labeller = self._config.reranker_on(judge) if judge else self._reranker
+        dataset, pools = self._dataset, {}
+        for key in dataset.queries:
+            shown = dict.fromkeys(
+                name for pages in trials.values() for name in pages[key].order[:DEPTH]
+            )
+            chunks: dict[str, list[Row]] = {name: [] for name in shown}
+            for results in (by_query[key] for by_query in dataset.results.values()):
+                for name, document in zip(results.ids, results.documents, strict=True):
+                    if name in chunks and document not in chunks[name]:
+                        chunks[name].append(document)
+            ids = [name for name, documents in chunks.items() for _ in documents]
+            pools[key] = Results(ids, [chunk for each in chunks.values() for chunk in each])
         asking = {"strategy": "pointwise", "autocut": True, "rules": (), "instructions": None}
         asking |= {"prefilter": None, "when": True, "min_results": 0, "explain": False}
-        kept = self._rank("labels", labeller, pools, None, asking)
-        if any(entry.is_degraded for entry in kept.values()):
-            raise RerankError("the model failed to label some documents: run this again to resume")
+        judge = self._config.judge_backend() or self._backends[0]
+        kept = self._rank("labels", [judge], pools, None, asking)
+        if causes := causes_of(kept.values()):
+            raise RerankError(
+                f"the model failed to label some documents ({causes}): run this again to resume"
+            )
         dataset.qrels = {
-            key: {doc: int(doc in kept[key].order) for doc in pool} for key, pool in pools.items()
+            key: {name: int(name in kept[key].order) for name in pool.ids}
+            for key, pool in pools.items()
         }
         dataset.is_model_labelled = True
 
     def _rank(
         self,
         label: str,
-        reranker: Reranker,
-        pools: Pools,
+        backends: list[Backend],
+        pools: dict[str, Results],
         top_k: int | None,
-        options: dict[str, Any],
+        given: Mapping[str, Any],
     ) -> dict[str, Entry]:
         # Without the cache, every latency is a real one.
-        options = {"properties": self._dataset.properties, **options, "cache": None}
-        paths = paths_read_by(layered(DEFAULTS, options))
-        identity = [self._config.model, self._config.judge, top_k, _settings(options)]
+        options = {"properties": self._dataset.properties, **given, "cache": None}
+        # Each system has a reranker of its own, so that one's time-outs cannot pause the next.
+        reranker = self._config.reranker_on(*backends) if backends else Reranker(lambda _: "")
+        in_force = layered(reranker.options, options)
+        deadline = in_force["deadline"] or max(backend.deadline for backend in backends)
+        setup = Setup(self._config, backends, top_k, options, in_force | {"deadline": deadline})
+        paths = paths_read_by(in_force)
 
         async def rank(key: str, turns: asyncio.Semaphore) -> Entry:
             query, pool = self._dataset.queries[key], pools[key]
-            read = {name: [values_at(doc, path) for path in paths] for name, doc in pool.items()}
-            stamp = digest(identity, query, read)
-            if not (entry := self._journal.get(stamp)):
+            read = [[values_at(document, path) for path in paths] for document in pool.documents]
+            keys = setup.keys(query, pool.ids, read)
+            if not (entry := self._journal.get(keys, setup)):
+                left = max(
+                    deadline - pool.seconds, 1e-3
+                )  # The wrapper's deadline covers the search.
                 async with turns:
-                    ranking = await reranker.arerank(query, pool.values(), top_k, **options)
-                ids, report = list(pool), ranking.report
+                    ranking = await reranker.arerank(
+                        query, pool.documents, top_k, **layered(in_force, {"deadline": left})
+                    )
+                report = ranking.report
                 entry = Entry(
-                    key=stamp,
-                    order=[ids[hit.index] for hit in ranking],
+                    key=keys.current,
+                    order=[pool.ids[hit.index] for hit in ranking],
                     status=report.status,
+                    reason=report.reason,
                     seconds=report.seconds,
                     tokens=report.input_tokens + report.output_tokens,
                     cost=report.cost if report.calls else 0,
@@ -123,14 +153,8 @@ class Experiment:
 
         async def rank_all() -> list[Entry]:
             turns = asyncio.Semaphore(self._parallel)
-            return await asyncio.gather(*(rank(key, turns) for key in pools))
+            async with reranker:
+                return await asyncio.gather(*(rank(key, turns) for key in pools))
 
         with progress_bar(label, len(pools)) as advance:
             return dict(zip(pools, asyncio.run(rank_all()), strict=True))
-
-
-def _settings(options: dict[str, Any]) -> dict[str, object]:
-    """The options in a form that is the same in the next process."""
-    checked: dict[str, Any] = dict(layered(DEFAULTS, options))
-    names = sorted(options.keys() - _NO_EFFECT_ON_ORDER)
-    return {name: getattr(checked[name], "name", checked[name]) for name in names}

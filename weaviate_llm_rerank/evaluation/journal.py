@@ -1,26 +1,101 @@
 """Each finished query, written down at once, so that an interrupted run does not pay again."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from ..backends.base import Backend
+from ..config import Config
+from ..core.options import DEFAULTS, Options
 from ..core.report import DEGRADED_STATUSES
+from ..core.standing import digest
+from ..profiles import PROFILES
+
+_NO_EFFECT = {"cache", "on_error", "candidates"}  # The pool itself is part of the key.
+_LIMITS = {"deadline", "max_cost", "max_tokens"}
+_REWORDED = (PROFILES["qwen3_reranker"], PROFILES["rank_vicuna"])
+"""Version 1 entries of these models answer other prompts than today's."""
 
 
 class Entry(BaseModel):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     key: str = ""
     order: list[str]
     status: str = "skipped"
+    reason: str | None = None
     seconds: float = 0
     tokens: int = 0
     cost: float | None = 0
+    replaces: str | None = None
+    """The key of the version 1 entry that this one was migrated from."""
 
     @property
     def is_degraded(self) -> bool:
         return self.status in DEGRADED_STATUSES
+
+
+def causes_of(entries: Iterable[Entry]) -> str:
+    """Why queries failed, in the order in which the causes first appeared."""
+    reasons = (entry.reason or "" for entry in entries if entry.is_degraded)
+    causes = dict.fromkeys(cause for reason in reasons for cause in reason.split("; "))
+    return "; ".join(list(causes)[:3])
+
+
+class Keys(NamedTuple):
+    current: str
+    version_1: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides a query's result, besides the query and its pool."""
+
+    config: Config
+    backends: Sequence[Backend]
+    top_k: int | None
+    given: Mapping[str, Any]
+    in_force: Options
+
+    def keys(self, query: str, ids: list[str], values: Sequence[object]) -> Keys:
+        pool = list(zip(ids, values, strict=True))
+        # Version 1 held each id once, so a pool with chunks must not match an entry of it.
+        old_pool = dict(pool) if len(set(ids)) == len(ids) else pool
+        return Keys(
+            digest(self._identity, query, pool), digest(self._old_identity, query, old_pool)
+        )
+
+    def could_have_given(self, entry: Entry) -> bool:
+        """Version 1 did not record the limits. One that was never near cannot have mattered."""
+        limits = self.in_force
+        return (
+            entry.seconds < (limits["deadline"] or 0)
+            and 2 * entry.tokens <= limits["max_tokens"]
+            and (limits["max_cost"] is None or 2 * (entry.cost or 0) <= limits["max_cost"])
+            and not any(backend.profile in _REWORDED for backend in self.backends)
+        )
+
+    @cached_property
+    def _identity(self) -> list[object]:
+        in_force: Mapping[str, object] = self.in_force
+        changed = [name for name, value in in_force.items() if value != DEFAULTS.get(name)]
+        models = [(backend.name, backend.profile, backend.price) for backend in self.backends]
+        servers = [each and each.provider for each in (self.config.model, self.config.judge)]
+        return [models, servers, self.config.max_concurrency, self.top_k, self._settings(changed)]
+
+    @cached_property
+    def _old_identity(self) -> list[object]:
+        settings = self._settings(self.given.keys() - _LIMITS)
+        return [self.config.model, self.config.judge, self.top_k, settings]
+
+    def _settings(self, names: Iterable[str]) -> dict[str, object]:
+        """The options in a form that is the same in the next process."""
+        values: Mapping[str, object] = self.in_force
+        return {n: getattr(values[n], "name", values[n]) for n in sorted(set(names) - _NO_EFFECT)}
 
 
 class Journal:
@@ -29,15 +104,24 @@ class Journal:
         self._entries: dict[str, Entry] = {}
         for line in path.read_bytes().splitlines() if path.exists() else ():
             with suppress(ValidationError):  # An interruption may have torn the last line.
-                entry = Entry.model_validate_json(line)
-                self._entries[entry.key] = entry
+                self._keep(Entry.model_validate_json(line))
 
-    def get(self, key: str) -> Entry | None:
-        """Failures are tried again."""
-        entry = self._entries.get(key)
-        return None if entry is None or entry.is_degraded else entry
+    def get(self, keys: Keys, setup: Setup) -> Entry | None:
+        """Failures are tried again. A version 1 entry goes to the first set-up that it fits."""
+        if entry := self._entries.get(keys.current):
+            return None if entry.is_degraded else entry
+        old = self._entries.get(keys.version_1)
+        if not old or old.is_degraded or not setup.could_have_given(old):
+            return None
+        entry = old.model_copy(update={"version": 2, "key": keys.current, "replaces": old.key})
+        self.add(entry)
+        return entry
 
     def add(self, entry: Entry) -> None:
-        self._entries[entry.key] = entry
+        self._keep(entry)
         with self._path.open("a", encoding="utf-8") as file:
             file.write(f"\n{entry.model_dump_json()}")
+
+    def _keep(self, entry: Entry) -> None:
+        self._entries.pop(entry.replaces or "", None)
+        self._entries[entry.key] = entry

@@ -1,11 +1,21 @@
 """Read queries, judgments and runs in BEIR's, TREC's or a spreadsheet's form."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import Row, column_key, format_of, header_candidates, lines_of, read_rows, read_text
+from ..files.tables import (
+    Columns,
+    Row,
+    column_key,
+    find_header,
+    format_of,
+    looks_like_table,
+    read_rows,
+)
+from ..files.text import lines_of, read_text
 
 Qrels = dict[str, dict[str, int]]
 
@@ -33,28 +43,28 @@ def _number(path: Path, line: int, text: str) -> float:
     return value
 
 
-def _has_header(text: str, names: Sequence[str]) -> bool:
-    """Whether one of the first lines has a cell with one of these names."""
-    keys = set(map(column_key, names))
-    first = (line for _, line in header_candidates(text))
-    return any(
-        column_key(name) in keys for line in first for mark in ",;\t|" for name in line.split(mark)
-    )
-
-
 def _rows(
-    path: Path, needs: Sequence[Sequence[str]], bare: Sequence[str], split: str | None
+    path: Path, text: str, needs: Columns, bare: Sequence[str], split: str | None
 ) -> Iterator[tuple[int, Row]]:
-    """Rows of a file with named fields, or of a TREC file, whose columns are `bare`."""
-    text = read_text(path)
+    """Rows of a file with named fields, or of a file without a header, whose columns are `bare`."""
     kind = format_of(path, text)
-    if kind.startswith("json") or path.suffix.lower() == ".csv" or _has_header(text, needs[-1]):
-        yield from read_rows(path, text, kind if kind.startswith("json") else "csv", needs)
+    if kind.startswith("json") or path.suffix.lower() == ".csv" or _has_header(text, needs):
+        yield from read_rows(path, text, kind, needs)
         return
     for number, line in lines_of(text):
         if len(cells := line.split(split)) != len(bare):
             raise InputError(f"{path}, line {number}: expected a header row, or {' '.join(bare)}")
         yield number, dict(zip(bare, map(_unquoted, cells), strict=True))
+
+
+def _has_header(text: str, needs: Columns) -> bool:
+    """A query may be the word "question", so a header must also name an id, or come first."""
+    if not (header := find_header(text, needs)):
+        return False
+    is_first = header.line == next(lines_of(text))[0]
+    with_id = find_header(text, [*needs, ("id", *_QUERY_ID, *DOCUMENT_ID)])
+    first_cell = text.lstrip().partition(header.delimiter)[0]
+    return bool(with_id) or (is_first and "\t" in text and not re.search(r"\d", first_cell))
 
 
 def _unquoted(cell: str) -> str:
@@ -65,12 +75,22 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
+def _without_heading(text: str, names: Sequence[str]) -> str:
+    """A list of queries that a spreadsheet saved may start with its column's name."""
+    first, newline, rest = text.partition("\n")
+    return newline + rest if column_key(first) in map(column_key, names) else text
+
+
 def read_queries(path: Path, *, holds_documents: bool = False) -> dict[str, str]:
     """Texts by id. Without ids, a query's text is its id."""
     names = (*_QUERY_TEXT, "text")
     queries: dict[str, str] = {}
-    is_list = path.suffix.lower() == ".txt" and "\t" not in read_text(path)
-    for number, row in _rows(path, [names], ["query"] if is_list else ["qid", "query"], "\t"):
+    content = read_text(path)
+    has_ids = "\t" in content or path.suffix.lower() == ".tsv"
+    bare = ["qid", "query"] if has_ids or looks_like_table(content, or_prose=False) else ["query"]
+    if len(bare) == 1 and format_of(path, content) == "text":
+        content = _without_heading(content, names)
+    for number, row in _rows(path, content, [names], bare, "\t"):
         text = cell(path, number, row, names)
         key = cell(path, number, row, (*_QUERY_ID, *([] if holds_documents else ["id"]), *names))
         if queries.setdefault(key, text) != text:
@@ -81,9 +101,8 @@ def read_queries(path: Path, *, holds_documents: bool = False) -> dict[str, str]
 def read_qrels(path: Path) -> Qrels:
     names = (*_QUERY_ID, *_QUERY_TEXT)
     qrels: Qrels = {}
-    for number, row in _rows(
-        path, [names, DOCUMENT_ID, _GRADE], ["qid", "0", "docno", "grade"], None
-    ):
+    needs, bare = [names, DOCUMENT_ID, _GRADE], ["qid", "0", "docno", "grade"]
+    for number, row in _rows(path, read_text(path), needs, bare, None):
         grade = _number(path, number, cell(path, number, row, _GRADE))
         if not grade.is_integer():
             raise InputError(f"{path}, line {number}: a grade must be a whole number")

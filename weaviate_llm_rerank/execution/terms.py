@@ -4,12 +4,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from ..backends.base import Backend, Reply, Request
+from ..backends.base import Backend, Fit, Reply, Request
 from ..errors import (
     BackendError,
 )
 from .breaker import Breaker
 from .budget import Account, Meter
+from .quirks import Quirks
 
 V_co = TypeVar("V_co", covariant=True)
 
@@ -24,8 +25,14 @@ class Task(Protocol[V_co]):
     def key(self) -> Hashable:
         """Tasks with equal keys may share one call."""
 
-    def request(self, limit: int | None, slack: int) -> Request:
-        """A prompt of at most `limit` estimated tokens, with `slack` added to the reply's cap."""
+    @property
+    def is_judgment(self) -> bool:
+        """Its answer is short, so a model that runs out of room before it must be thinking."""
+
+    @property
+    def wants_logprobs(self) -> bool: ...
+
+    def request(self, fit: Fit) -> Request: ...
 
     def is_answered(self, reply: Reply) -> bool:
         """Whether a reply that hit its cap, or was to give probabilities, holds what was asked."""
@@ -51,10 +58,7 @@ class Health:
     breaker: Breaker = field(default_factory=Breaker)
     proven: bool = False
     usual_seconds: float = 0.0
-    gave_choice: bool = False
-    """It has answered with usable probabilities, so a reply without any is a one-off."""
-    slack: int = 0
-    """Output tokens to allow beyond the bare answer, for a model that thinks or chats first."""
+    quirks: Quirks = field(default_factory=Quirks)
 
     def answered(self, seconds: float) -> None:
         self.usual_seconds += (seconds - self.usual_seconds) * (0.2 if self.proven else 1)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from ..errors import InputError
 from ..tokens import estimate_tokens
+from ..values import as_moment, values_at
 from .excerpt import excerpt, query_terms
-from .values import as_moment, values_at
 
 MAX_DOCUMENT_CHARS = 10_000_000
 _SHORT_CHARS = 160

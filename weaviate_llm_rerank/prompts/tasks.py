@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from functools import cached_property
 from string import ascii_uppercase
-from typing import Literal
+from typing import ClassVar, Literal
 
-from ..backends.base import Backend, Request
+from ..backends.base import Backend, Fit, Request
 from ..errors import ContextOverflowError
 from ..profiles import Profile
 from ..strategies.questions import Question
@@ -56,6 +56,8 @@ class PassageTask(ABC):
     material: Material
     brief: Brief
     question: Question
+    is_judgment: ClassVar[bool] = True
+    wants_logprobs: ClassVar[bool] = False
 
     @property
     def backend(self) -> Backend:
@@ -66,24 +68,31 @@ class PassageTask(ABC):
         return type(self), self.material.digest, self.brief.key, self.question
 
     @abstractmethod
-    def _request(self, lines: list[str], slack: int) -> Request: ...
+    def _request(self, lines: list[str], fit: Fit) -> Request: ...
 
-    def request(self, limit: int | None, slack: int) -> Request:
+    def request(self, fit: Fit) -> Request:
         passages = [self.material.passages[position] for position in self.question.passages]
         line: Callable[[Passage], str] = (
             Passage.titled_line if self.brief.profile.titled else Passage.line
         )
-        if limit is not None:
-            room = limit - estimate_tokens(self._request([""] * len(passages), slack).text)
+        if fit.prompt_tokens is not None:
+            room = fit.prompt_tokens - estimate_tokens(
+                self._request([""] * len(passages), fit).text
+            )
             if room < _FEWEST_PASSAGE_TOKENS * len(passages):
                 raise ContextOverflowError(
                     "the model's context is too small for this query and window"
                 )
             share = fair_share([passage.size for passage in passages], room)
-            if share >= max(passage.size for passage in passages):
-                share -= 1  # We were asked to shrink, and estimates round.
+            whole = self._request([line(passage) for passage in passages], fit)
+            if (
+                share >= max(p.size for p in passages)
+                and estimate_tokens(whole.text) > fit.prompt_tokens
+            ):
+                share -= 1  # Estimates round, and the prompt has to shrink.
             passages = [passage.shortened(self.material.terms, share) for passage in passages]
-        return self._request([line(passage) for passage in passages], slack)
+        request = self._request([line(passage) for passage in passages], fit)
+        return replace(request, template=self.brief.profile.template)
 
     def _guidance(self) -> str:
         shown = [self.material.passages[position] for position in self.question.passages]

@@ -2,7 +2,7 @@
 
 from string import ascii_uppercase
 
-from ..backends.base import Reply, Request
+from ..backends.base import Fit, Reply, Request
 from ..errors import BadReplyError
 from ..strategies.questions import Verdict
 from .read_ranking import read_ranking
@@ -29,7 +29,7 @@ class RankTask(PassageTask):
     def _count(self) -> int:
         return self._size if self.brief.names_all_relevant else min(self.question.count, self._size)
 
-    def _request(self, lines: list[str], slack: int) -> Request:
+    def _request(self, lines: list[str], fit: Fit) -> Request:
         count, cut = self._count, self.brief.cut
         which = (
             f"all {count} passages"
@@ -54,7 +54,7 @@ class RankTask(PassageTask):
         return Request(
             system=self.brief.profile.system,
             prompt=self._listwise(lines, task),
-            max_tokens=_TOKENS_PER_NUMBER * (count + bool(cut)) + 3 + slack,
+            max_tokens=_TOKENS_PER_NUMBER * (count + bool(cut)) + 3 + fit.extra_output,
             pattern=pattern,
         )
 
@@ -83,7 +83,7 @@ class RankTask(PassageTask):
 class FirstTokenTask(PassageTask):
     """Read a whole window's order from the probabilities of its first letter."""
 
-    def _request(self, lines: list[str], slack: int) -> Request:
+    def _request(self, lines: list[str], fit: Fit) -> Request:
         return Request(
             system=self.brief.profile.system,
             prompt=self._listwise(lines, ""),
@@ -101,6 +101,8 @@ class FirstTokenTask(PassageTask):
         scores = {passage: logprobs[letter] for passage, letter in shown if letter in logprobs}
         if not scores:
             raise BadReplyError("first-token ranking needs log-probabilities: use VLLMBackend")
+        if len(scores) > 1 and len(set(scores.values())) == 1:
+            raise BadReplyError("the model gave every passage the same score")
         named = tuple(sorted(scores, key=lambda passage: (-scores[passage], passage)))
         return Verdict(named, repaired=len(named) < self.question.count)
 
@@ -108,9 +110,11 @@ class FirstTokenTask(PassageTask):
 class ScoreTask(PassageTask):
     """Score one passage: by the probability of "yes" where there is one, else by a grade."""
 
-    def _request(self, lines: list[str], slack: int) -> Request:
+    wants_logprobs = True
+
+    def _request(self, lines: list[str], fit: Fit) -> Request:
         profile, prefers = self.brief.profile, bool(self.brief.instructions)
-        by_probability = self.backend.gives_logprobs
+        by_probability = fit.logprobs
         if by_probability:
             also = " and suit the preferences" if prefers else ""
             task = f"Does the passage answer the query{also}? Answer yes or no."
@@ -127,7 +131,7 @@ class ScoreTask(PassageTask):
             system=profile.system,
             # Guidance goes first: a small model loses the query if anything follows it.
             prompt=self._guidance() + prompt,
-            max_tokens=1 if by_probability else 8 + slack,
+            max_tokens=1 if by_probability else 8 + fit.extra_output,
             choices=("yes", "no") if by_probability else (),
             pattern=None if by_probability or not profile.follows_instructions else "10|[0-9]",
         )
@@ -137,10 +141,11 @@ class ScoreTask(PassageTask):
 
     def read(self, reply: Reply) -> Verdict:
         score = read_probability(reply.logprobs or {})
+        is_coarse = score in (None, 0, 1)
         repaired = score is None and not reply.text.strip().isdigit()
         score = read_grade(reply.text) if score is None else score
         if score is None:
             raise BadReplyError("the reply holds no grade")
         passages, cut = self.question.passages, self.brief.cut
         is_irrelevant = cut and score < _RELEVANT_FROM[cut]
-        return Verdict(passages, frozenset() if is_irrelevant else None, score, repaired)
+        return Verdict(passages, frozenset() if is_irrelevant else None, score, repaired, is_coarse)

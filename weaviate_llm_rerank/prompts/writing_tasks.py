@@ -2,7 +2,7 @@
 
 import re
 
-from ..backends.base import Reply, Request
+from ..backends.base import Fit, Reply, Request
 from ..errors import BadReplyError
 from ..thoughts import without_thoughts
 from .passages import one_line
@@ -13,7 +13,9 @@ from .tasks import PassageTask
 class ExplainTask(PassageTask):
     """Give a reason for each passage."""
 
-    def _request(self, lines: list[str], slack: int) -> Request:
+    is_judgment = False
+
+    def _request(self, lines: list[str], fit: Fit) -> Request:
         task = (
             "For each passage write one line: its number in square brackets, then in at most 15 "
             "words why it does or does not suit the query."
@@ -21,7 +23,7 @@ class ExplainTask(PassageTask):
         return Request(
             system=self.brief.profile.system,
             prompt=self._listwise(lines, task),
-            max_tokens=40 * len(lines) + slack,
+            max_tokens=40 * len(lines) + fit.extra_output,
         )
 
     def is_answered(self, reply: Reply) -> bool:
@@ -38,7 +40,9 @@ class ExplainTask(PassageTask):
 class AnswerTask(PassageTask):
     """Answer the query from the passages. `question.count` is the most tokens to write."""
 
-    def _request(self, lines: list[str], slack: int) -> Request:
+    is_judgment = False
+
+    def _request(self, lines: list[str], fit: Fit) -> Request:
         task = (
             "Answer the query from these passages alone. After each claim, cite its passage by "
             "the number in square brackets. If they do not hold the answer, say so."
@@ -46,7 +50,7 @@ class AnswerTask(PassageTask):
         return Request(
             system=self.brief.profile.system,
             prompt=self._listwise(lines, task),
-            max_tokens=self.question.count + slack,
+            max_tokens=self.question.count + fit.extra_output,
         )
 
     def is_answered(self, reply: Reply) -> bool:

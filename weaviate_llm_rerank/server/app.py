@@ -57,14 +57,14 @@ def create_app(
 
 
 async def _as_message(request: Request, error: Exception) -> JSONResponse:
-    """Cohere's form of an error, which Weaviate passes on to its client."""
+    """Cohere's clients and Weaviate read `message`, and Voyage's read `detail`."""
     if isinstance(error, RoutingError):
         status, message = error.status_code, error.detail
     elif isinstance(error, RequestValidationError):
         status, message = 400, describe(error)  # type: ignore[arg-type]
     else:
         status, message = 400 if isinstance(error, ConfigError | InputError) else 502, str(error)
-    return JSONResponse({"message": message}, status)
+    return JSONResponse({"message": message, "detail": message}, status)
 
 
 def serve(config: Config, host: str, port: int, api_key: str | None) -> None:

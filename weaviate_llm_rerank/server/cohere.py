@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt
 
 from ..core.options import MAX_POOL, layered
 from ..core.report import DEGRADED_STATUSES
@@ -24,22 +24,27 @@ class RerankRequest(BaseModel):
     documents: list[str | dict[str, Any]] = Field(max_length=MAX_POOL)
     model: str | None = None
     """A preset's name. Any other, such as Weaviate's default, means the server's own options."""
-    top_n: PositiveInt | None = None
+    top_n: NonNegativeInt | None = Field(None, validation_alias=AliasChoices("top_n", "top_k"))
+    """Voyage's clients say `top_k`. To vLLM's, 0 means all."""
     rank_fields: list[str] | None = None
     return_documents: bool | None = None
-    max_tokens_per_doc: PositiveInt | None = None
+    max_tokens_per_doc: NonNegativeInt | None = None
     instructions: str | None = None
     autocut: bool | None = None
     explain: bool | None = None
-    # Cohere's clients may send these, and they have no meaning here.
+    # Clients of Cohere, Voyage and vLLM may send these, and they have no meaning here.
     max_chunks_per_doc: Any = None
     priority: Any = None
     relevant_spans: Any = None
+    truncation: Any = None
+    truncate_prompt_tokens: Any = None
+    user: Any = None
 
 
 def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) -> APIRouter:
     router = APIRouter()
 
+    @router.post("/rerank")
     @router.post("/v1/rerank")
     @router.post("/v2/rerank")
     async def rerank(body: RerankRequest, request: Request) -> Response:
@@ -52,13 +57,14 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
         if options["rules"] and all(isinstance(document, str) for document in body.documents):
             changes["rules"] = ()
             warnings.append("rules were not applied: plain strings have no properties")
+        top_n = body.top_n or None
         ranking = await reranker.arerank(
-            body.query, body.documents, body.top_n, **layered(options, changes)
+            body.query, body.documents, top_n, **layered(options, changes)
         )
         report = ranking.report
 
         # Weaviate needs a score for every document, so only an explicit request drops any.
-        hits = [*ranking, *([] if body.autocut else ranking.dropped)][: body.top_n]
+        hits = [*ranking, *([] if body.autocut else ranking.dropped)][:top_n]
         results = []
         for place, hit in enumerate(hits):
             is_kept = place < len(ranking)
@@ -74,12 +80,18 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
             results.append(result | {name: v for name, v in extras.items() if v is not None})
         if report.status in DEGRADED_STATUSES:
             warnings.append(f"{report.status}: {report.reason}")
-        reply = {
+        version = "2" if request.url.path.startswith("/v2") else "1"
+        reply: dict[str, object] = {
             "id": str(uuid.uuid4()),
             "results": results,
-            "meta": {"api_version": {"version": request.url.path[2]}, "warnings": warnings},
+            "meta": {"api_version": {"version": version}, "warnings": warnings},
+            "usage": {"total_tokens": report.input_tokens + report.output_tokens},
             "report": asdict(report),
         }
+        if version == "1":  # Voyage's clients read this, and may send nothing to tell them by.
+            reply["data"] = [
+                {name: r[name] for name in ("index", "relevance_score")} for r in results
+            ]
         # Escaped JSON, since a document may hold half of an emoji.
         headers = {"x-rerank-status": report.status}
         return Response(json.dumps(reply), headers=headers, media_type="application/json")

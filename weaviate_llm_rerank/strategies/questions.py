@@ -25,6 +25,8 @@ class Verdict:
     """`None` if the model marked nothing as irrelevant."""
     score: float | None = None
     repaired: bool = False
+    is_coarse: bool = False
+    """The score is a grade or a certainty, on which different passages may well agree."""
 
     def order(self, passages: Sequence[int]) -> list[int]:
         """All of `passages`, with those left open in the order given."""

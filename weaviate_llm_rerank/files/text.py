@@ -1,0 +1,50 @@
+"""Read a file as text, or as JSON or TOML settings."""
+
+import io
+import json
+import sys
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import ConfigError, InputError
+
+_ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")
+
+
+def read_text(path: Path) -> str:
+    """A path of "-" is standard input."""
+    # It tries encodings in order. Libraries that guess take some valid UTF-8 for Windows-1252.
+    from bs4 import UnicodeDammit
+
+    try:
+        content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS[:2])
+    text = decoded.unicode_markup or ""
+    is_exact = (
+        decoded.original_encoding in _ENCODINGS and not decoded.contains_replacement_characters
+    )
+    if (text and not is_exact) or "\0" in text:
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, or holds a NUL byte: "
+            "save it as UTF-8 (in Excel, CSV UTF-8)"
+        )
+    return io.StringIO(text, newline=None).read()
+
+
+def lines_of(text: str) -> Iterator[tuple[int, str]]:
+    """Numbered lines that are not blank. Only a newline ends one, as JSON Lines requires."""
+    return ((n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def read_settings(path: str | Path) -> object:
+    """The contents of a JSON or TOML file."""
+    try:
+        text = read_text(Path(path))
+        return json.loads(text) if Path(path).suffix.lower() == ".json" else tomllib.loads(text)
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"cannot read {path}: {error}") from None
