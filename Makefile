@@ -7,13 +7,14 @@ demo: .venv/demo.installed
 	$(BIN)/weaviate-llm-rerank demo $(ARGS)
 
 test: .venv/test.installed .venv/oldest-client
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --cov $(ARGS)
 	PYTHONPATH=.venv/oldest-client $(BIN)/pytest -q tests/test_wrapper.py
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy weaviate_llm_rerank
+	$(BIN)/lint-imports
 
 benchmark: .venv/benchmark.installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps -r benchmarks/requirements.txt

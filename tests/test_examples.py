@@ -14,7 +14,7 @@ import pytest
 import weaviate_llm_rerank
 from weaviate_llm_rerank import OpenAIBackend, Price, Reranker, load_rules
 from weaviate_llm_rerank.config import Config
-from weaviate_llm_rerank.core.options import NAMES
+from weaviate_llm_rerank.options import NAMES
 from weaviate_llm_rerank.server import create_app
 
 ROOT = Path(__file__).parent.parent

@@ -16,7 +16,7 @@ from weaviate_llm_rerank import (
     VLLMBackend,
     errors,
 )
-from weaviate_llm_rerank.tokens import estimate_tokens
+from weaviate_llm_rerank.prompts.tokens import estimate_tokens
 
 from .judges import Scripted, best_first, documents, figure, indexes, shuffled
 from .model_server import completion, failure, prompt_of, with_logprobs

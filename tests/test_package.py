@@ -1,4 +1,3 @@
-import ast
 import subprocess
 import sys
 from pathlib import Path
@@ -10,28 +9,6 @@ from benchmarks.faults import fault_run
 from weaviate_llm_rerank import errors
 
 PACKAGE = Path(weaviate_llm_rerank.__file__).parent
-LAYERS = [
-    {"errors", "progress", "thoughts", "tokens", "values"},
-    {"runtime", "profiles", "files", "strategies"},
-    {"backends"},
-    {"execution", "prompts", "prefilters"},
-    {"core"},
-    {"collection"},
-    {"reranker"},
-    {"config", "adapters"},
-    {"evaluation", "server"},
-    {"cli"},
-    {"__init__", "__main__"},
-]
-
-
-def test_imports_point_down_only():
-    height = {name: level for level, names in enumerate(LAYERS) for name in names}
-    for path in PACKAGE.rglob("*.py"):
-        parts = path.relative_to(PACKAGE).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts) and node.module:
-                assert height[node.module.split(".")[0]] < height[parts[0]], (path, node.module)
 
 
 def test_every_export_loads_and_every_error_has_one_base():

@@ -3,7 +3,7 @@ from datetime import date, datetime
 import pytest
 
 from weaviate_llm_rerank import FunctionBackend, Reranker, errors
-from weaviate_llm_rerank.tokens import estimate_tokens
+from weaviate_llm_rerank.prompts.tokens import estimate_tokens
 
 from .judges import LINE, indexes
 from .library import NOW
@@ -57,7 +57,7 @@ def test_a_document_is_shown_with_what_it_has(judge):
     }
     assert shown(judge, document, properties=["missing", *list(document)[:-1]]) == (
         '{list: "a, b", number: 0, day: 2027-01-01 (1 day ago), iso: 2027-01-05 (in 3 days), '
-        'naive: 2027-01-02 (today), object.key: "value"} ' + "long " * 39 + "long"
+        'naive: 2027-01-02 (9 hours ago), object.key: "value"} ' + "long " * 39 + "long"
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from weaviate_llm_rerank import Reply, Reranker, errors
-from weaviate_llm_rerank.strategies.consensus import kemeny
+from weaviate_llm_rerank.kemeny import kemeny
 
 from .judges import LINE, Judge, Scripted, best_first, documents, figure, indexes, shuffled
 

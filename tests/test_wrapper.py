@@ -19,7 +19,7 @@ from weaviate.outputs.query import GroupByReturn, Object, QueryReturn
 
 from weaviate_llm_rerank import Pin, Prefer, Recency, Reranker, errors
 from weaviate_llm_rerank.collection import signatures
-from weaviate_llm_rerank.core.options import NAMES
+from weaviate_llm_rerank.options import NAMES
 
 from . import library
 from .judges import Judge, Scripted, best_first

@@ -14,13 +14,13 @@ from .backends.address import NO_KEY, default_url, owner_of
 from .backends.base import Backend, Price
 from .backends.http import header_value
 from .backends.providers import PROVIDERS
-from .core.options import DEFAULTS, layered
 from .errors import ConfigError, RerankError, describe
-from .execution.budget import Budget
-from .execution.cache import RedisCache
 from .files.text import read_settings
-from .profiles import CHAT, PROFILES, choose_profile
+from .llm.budgets import Budget
+from .options import DEFAULTS, layered
+from .prompts.profiles import CHAT, PROFILES, choose_profile
 from .reranker import Reranker
+from .stores.redis import RedisCache
 
 if TYPE_CHECKING:
     from weaviate import WeaviateClient
@@ -241,7 +241,7 @@ def _objects_named_in(options: dict[str, Any], folder: Path) -> dict[str, object
     if isinstance(cache := options.get("cache"), str | bool):
         objects["cache"] = RedisCache(str(cache)) if cache else None
     if isinstance(prefilter := options.get("prefilter"), str):
-        from .prefilters import CrossEncoder
+        from .backends.scorers import CrossEncoder
 
         objects["prefilter"] = CrossEncoder(prefilter)
     if isinstance(rules := options.get("rules"), str):

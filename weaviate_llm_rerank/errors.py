@@ -30,7 +30,7 @@ class SearchTimeoutError(RerankError, TimeoutError):
 
 
 class BackendError(RerankError):
-    """A call gave no verdict. Unless `on_error` says to raise, it ends up in the report."""
+    """A call gave no judgment. Unless `on_error` says to raise, it ends up in the report."""
 
     detail: str = ""
     """The server's own words. They may quote a key or a passage, so they are never logged."""
@@ -99,7 +99,7 @@ class CutOffError(BackendError):
 
 
 class BadReplyError(BackendError):
-    """The reply holds no verdict."""
+    """The reply holds no judgment."""
 
 
 class DeadlineError(BackendError, TimeoutError):

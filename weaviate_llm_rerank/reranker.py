@@ -1,22 +1,22 @@
-"""The reranker: the door through which all the others lead."""
+"""The public `Reranker` class."""
 
 from collections.abc import Coroutine, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from .backends.base import Backend
 from .backends.function import AskFunction, as_backend
-from .core.answering import Answer, answer, check_context_tokens
-from .core.batch import rank_batch, rank_documents
-from .core.inputs import D, check_count, check_query, checked_documents
-from .core.job import Engine, Job
-from .core.options import DEFAULTS, Options, layered
-from .core.pipeline import Extent, rank_page
-from .core.ranking import Ranking
+from .batch import queries_at_once, run_batch
+from .candidates import Candidate, D, PageRequest, as_candidates, check_count, check_query
 from .errors import ConfigError
-from .execution.budget import Account, Budget
-from .execution.cache import MemoryCache, RedisCache
-from .execution.executor import Executor
+from .llm.budgets import Budget, PeriodBudget
+from .llm.scheduler import SharedCalls
+from .options import ANSWER_DEFAULTS, DEFAULTS, Options, layered
+from .pipeline import Retrieve, answer_query, rank_query
+from .query import QueryContext, Resources
+from .results import Answer, Ranking
 from .runtime import arun, on_caller_loop, run
+from .stores.memory import MemoryCache
 
 if TYPE_CHECKING:
     from weaviate.collections import Collection, CollectionAsync
@@ -48,25 +48,25 @@ class Reranker:
         budget: Budget | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self._options = layered(DEFAULTS, {"cache": MemoryCache(), **options})
-        backend, cache = as_backend(backend), self._options["cache"]
+        self._given = layered({}, {"cache": MemoryCache(), **options})
+        backend, cache = as_backend(backend), self.options["cache"]
         if max_concurrency is None:
             max_concurrency = backend.max_concurrency
         if not isinstance(max_concurrency, int) or max_concurrency < 1:
             raise ConfigError("max_concurrency must be a whole number, 1 or more")
         if budget is not None and not isinstance(budget, Budget):
             raise ConfigError("budget must be a Budget, as in Budget(dollars=50, per='month')")
-        self._engine = Engine(
+        self._resources = Resources(
             backend,
             None if judge is None else as_backend(judge),
-            Executor(max_concurrency),
-            Account(budget, cache if isinstance(cache, RedisCache) else None) if budget else None,
+            SharedCalls(max_concurrency),
+            PeriodBudget(budget, cache) if budget else None,
         )
-        if budget and budget.dollars is not None and not self._engine.is_priced:
+        if budget and budget.dollars is not None and not self._resources.is_priced:
             raise ConfigError(
                 "a budget in dollars needs a price: give the backend price=Price(...)"
             )
-        self._engine.seat(self._options)
+        self._resources.plan(self._given)
 
     @overload
     def wrap(
@@ -80,7 +80,7 @@ class Reranker:
         """The same collection, with its searches reranked. `properties` is required."""
         from .collection.wrapper import wrap  # Weaviate's client is slow to import.
 
-        return wrap(collection, self._engine, layered(self._options, options))
+        return wrap(collection, self._resources, layered(self._given, options))
 
     def rerank(
         self,
@@ -146,47 +146,47 @@ class Reranker:
         return await arun(self._answer(question, documents, top_k, context_tokens, options))
 
     def _ranking(
-        self, query: str, documents: Iterable[D], top_k: int | None, given: Options
+        self, text: str, documents: Iterable[D], top_k: int | None, given: Options
     ) -> Coroutine[Any, Any, Ranking[D]]:
         """Checks its input at once, in the caller's thread."""
-        job = Job(self._engine, layered(self._options, given), query)
-        check_count("top_k", top_k)
-        return rank_documents(job, checked_documents(documents, job.options), top_k)
+        query = QueryContext.start(self._resources, layered(self._given, given), text)
+        return rank_query(query, *_first_stage(as_candidates(documents, query.options), top_k))
 
     def _rankings(
         self, batch: Batch[D], top_k: int | None, progress: bool, given: Options
     ) -> Coroutine[Any, Any, list[Ranking[D]]]:
-        options = layered(self._options, given)
+        options = layered(self.options, given)
         check_count("top_k", top_k)
-        items = [(query, checked_documents(documents, options)) for query, documents in batch]
-        for query, _ in items:
-            check_query(query)
-        return rank_batch(self._engine, options, items, top_k, progress=progress)
+        items = [(text, as_candidates(documents, options)) for text, documents in batch]
+        for text, _ in items:
+            check_query(text)
+
+        async def rank(text: str, candidates: list[Candidate[D]]) -> Ranking[D]:
+            query = QueryContext.start(self._resources, options, text)
+            return await rank_query(query, *_first_stage(candidates, top_k))
+
+        largest = max((len(candidates) for _, candidates in items), default=0)
+        at_once = queries_at_once(self._resources, options, largest)
+        return run_batch([partial(rank, *item) for item in items], at_once, progress=progress)
 
     def _answer(
-        self, question: str, given: Iterable[D], top_k: int, context_tokens: int, options: Options
+        self, question: str, documents: Iterable[D], top_k: int, context_tokens: int, given: Options
     ) -> Coroutine[Any, Any, Answer[D]]:
-        job = Job(self._engine, layered(self._options, {"autocut": True, **options}), question)
-        check_count("top_k", top_k)
-        check_context_tokens(context_tokens)
-        documents = checked_documents(given, job.options)
-
-        async def respond() -> Answer[D]:
-            with job.running():
-                page = await rank_page(job, documents, documents, Extent.top(top_k, len(documents)))
-                return await answer(job, page.hits, documents, context_tokens)
-
-        return respond()
+        query = QueryContext.start(
+            self._resources, ANSWER_DEFAULTS | layered(self._given, given), question
+        )
+        first_stage = _first_stage(as_candidates(documents, query.options), top_k)
+        return answer_query(query, *first_stage, context_tokens)
 
     @property
     def options(self) -> Options:
         """A copy of the options that calls start from."""
-        return self._options.copy()
+        return DEFAULTS | self._given
 
     @property
     def is_ready(self) -> bool:
         """False while an outage has paused the calls to the backend."""
-        return not self._engine.executor.health_of(self._engine.backend).breaker.is_open
+        return not self._resources.calls.state_of(self._resources.backend).breaker.is_open
 
     def close(self) -> None:
         """Release the connections of the backends, the cache and the prefilter."""
@@ -196,13 +196,13 @@ class Reranker:
         await arun(self._close())
 
     async def _close(self) -> None:
-        if self._engine.account:
-            await self._engine.account.flush()
-        for backend in self._engine.backends:
+        if self._resources.budget:
+            await self._resources.budget.flush()
+        for backend in self._resources.backends:
             await (
                 on_caller_loop(backend.aclose()) if backend.uses_caller_loop else backend.aclose()
             )
-        for holder in (self._options["cache"], self._options["prefilter"]):
+        for holder in (self.options["cache"], self.options["prefilter"]):
             if holder and hasattr(holder, "aclose"):
                 await holder.aclose()
 
@@ -217,3 +217,14 @@ class Reranker:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _first_stage(
+    candidates: list[Candidate[D]], top_k: int | None
+) -> tuple[Retrieve[D], PageRequest]:
+    """The caller has already searched."""
+
+    async def retrieve() -> list[Candidate[D]]:
+        return candidates
+
+    return retrieve, PageRequest.top(top_k, len(candidates))

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from ..core.ranking import Ranking
 from ..errors import needs_extra
 from ..reranker import Reranker
+from ..results import Ranking
 from .common import arguments
 
 with needs_extra("langchain"):

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from ..core.ranking import Ranking
 from ..errors import InputError, needs_extra
 from ..reranker import Reranker
+from ..results import Ranking
 from .common import arguments
 
 with needs_extra("llama-index"):

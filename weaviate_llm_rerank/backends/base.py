@@ -2,71 +2,11 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..profiles import CHAT, Profile
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """One call to a model. Decode greedily; only `system` and `prompt` must be honoured."""
-
-    system: str | None
-    prompt: str
-    max_tokens: int
-    pattern: str | None = None
-    """A regular expression that the reply should match."""
-    choices: tuple[str, ...] = ()
-    """First tokens whose log-probabilities are wanted."""
-    prefill: str = ""
-    """Text that the reply continues."""
-    template: str | None = None
-    """Takes the place of the model's chat template. Fields: `system` and `prompt`."""
-    refused: frozenset[str] = frozenset()
-    """What earlier `ParameterError`s from this backend said to leave out."""
-
-    @property
-    def raw_prompt(self) -> str | None:
-        return self.template and self.template.format(system=self.system, prompt=self.prompt)
-
-    @property
-    def messages(self) -> list[dict[str, str]]:
-        turns = [("system", self.system), ("user", self.prompt), ("assistant", self.prefill)]
-        return [{"role": role, "content": content} for role, content in turns if content]
-
-    @property
-    def text(self) -> str:
-        """The request as one string."""
-        return f"{self.system}\n\n{self.prompt}" if self.system else self.prompt
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fit:
-    """How to word a request so that it suits its model."""
-
-    prompt_tokens: int | None = None
-    """The most that the prompt may take, by our estimate."""
-    extra_output: int = 0
-    """Tokens to allow beyond the bare answer, for a model that thinks or chats first."""
-    logprobs: bool = False
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A model's answer. Token counts that are left out get estimated."""
-
-    text: str
-    truncated: bool = False
-    """The answer hit `max_tokens`."""
-    logprobs: Mapping[str, float] | None = None
-    """Log-probabilities of the likeliest first tokens, if `choices` were given."""
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    """All that is billed as output, thinking included."""
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
+from ..prompts.messages import Reply, Request
+from ..prompts.profiles import CHAT, Profile
 
 
 @dataclass(frozen=True)
@@ -107,7 +47,7 @@ class Backend(ABC):
 
     @cached_property
     def name(self) -> str:
-        """Backends of one name share cached verdicts, so by default no two have the same."""
+        """Backends of one name share cached judgments, so by default no two have the same."""
         return uuid.uuid4().hex
 
     @abstractmethod

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import PromptLostError
-from .base import Request
+from ..prompts.messages import Request
 
 
 def chat_settings(request: Request) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from pydantic_core import from_json
 
 from ..errors import BackendError, BadReplyError, ContentFilterError, UnavailableError
-from .base import Reply
+from ..prompts.messages import Reply
 from .http import raise_inner_error
 
 

@@ -3,15 +3,16 @@
 from collections.abc import Awaitable, Callable
 
 from ..errors import BadReplyError, ConfigError, UnavailableError
-from ..profiles import Profile, choose_profile
+from ..prompts.messages import Reply, Request
+from ..prompts.profiles import Profile, choose_profile
 from ..runtime import call_user
-from .base import Backend, Price, Reply, Request
+from .base import Backend, Price
 
 AskFunction = Callable[[str], str] | Callable[[str], Awaitable[str]]
 
 
 class FunctionBackend(Backend):
-    """Wraps `prompt -> text`, sync or async. Give a `name` to share verdicts between processes."""
+    """Wraps `prompt -> text`, sync or async. Give a `name` to share judgments between processes."""
 
     def __init__(
         self,

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import ModelNotFoundError, needs_extra
-from ..profiles import Profile, choose_profile
+from ..prompts.messages import Reply, Request
+from ..prompts.profiles import Profile, choose_profile
 from ..runtime import in_thread, per_process
-from .base import Backend, Reply, Request
+from .base import Backend
 from .chat_template import prompt_ids
 
 

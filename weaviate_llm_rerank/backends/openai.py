@@ -9,10 +9,11 @@ import openai
 import openai.resources.chat  # The SDK would import this during the first query's deadline.
 
 from ..errors import AuthenticationError, BackendError, ConfigError, SetupError
-from ..profiles import Profile, choose_profile
+from ..prompts.messages import Reply, Request
+from ..prompts.profiles import Profile, choose_profile
 from ..runtime import close_with, forget, in_thread, per_process
 from .address import NO_KEY, owner_of, resolve
-from .base import Backend, Price, Reply, Request
+from .base import Backend, Price
 from .completion import read_completion
 from .http import header_value, named_errors
 from .parameters import Dialect

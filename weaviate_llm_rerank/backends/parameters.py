@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import BackendError, ParameterError, SettingError
-from .base import Request
+from ..prompts.messages import Request
 from .models import Model, facts_about
 from .providers import PROVIDERS
 

@@ -7,9 +7,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from ..errors import BackendError, UnavailableError
-from ..profiles import RANK_ZEPHYR, Profile
+from ..prompts.messages import Request
+from ..prompts.profiles import RANK_ZEPHYR, Profile
 from ..runtime import per_process
-from .base import Price, Request
+from .base import Price
 from .chat_template import chat_settings, lost_prompt
 from .http import named_errors
 from .openai import OpenAIBackend

@@ -4,8 +4,9 @@ import uuid
 from typing import Any
 
 from ..errors import needs_extra
-from ..profiles import RANK_ZEPHYR, Profile, choose_profile
-from .base import Backend, Reply, Request
+from ..prompts.messages import Reply, Request
+from ..prompts.profiles import RANK_ZEPHYR, Profile, choose_profile
+from .base import Backend
 from .chat_template import prompt_ids
 
 

@@ -6,12 +6,15 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Context, Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from ..errors import ConfigError, InputError, RerankError
 from . import flags
+
+if TYPE_CHECKING:
+    from ..config import Config
 
 app = Typer(
     help="Rerank search results with an LLM.",
@@ -23,34 +26,17 @@ app = Typer(
 
 
 @app.command()
+@flags.with_settings(*flags.POOL, *flags.RANKING)
 def search(
-    context: Context,
+    settings: "Config",
     query: Annotated[str, Argument(help="What to search for.")],
     limit: Annotated[int, Option("--limit", "-k", min=1, help="How many results.")] = 10,
     as_json: flags.AsJson = False,
-    collection: flags.Collection = None,
-    properties: flags.Properties = None,
-    candidates: flags.Candidates = None,
-    strategy: flags.Strategy = None,
-    instructions: flags.Instructions = None,
-    rules: flags.Rules = None,
-    autocut: flags.Autocut = None,
-    explain: flags.Explain = None,
-    deadline: flags.Deadline = None,
-    weaviate: flags.WeaviateUrl = None,
-    grpc_port: flags.GrpcPort = None,
-    tenant: flags.Tenant = None,
-    search: flags.Search = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    provider: flags.Provider = None,
-    config: flags.ConfigFile = None,
 ) -> None:
     """Search a collection, and show the order before and after."""
     from ..collection.comparing import before_and_after
     from . import output
 
-    settings = flags.configured(context)
     if not settings.options.get("properties"):
         raise ConfigError("say which properties the model may see, with --property")
     with settings.weaviate.open_collection() as original, settings.reranker() as reranker:
@@ -60,8 +46,9 @@ def search(
 
 
 @app.command()
+@flags.with_settings(*flags.RANKING)
 def rerank(
-    context: Context,
+    settings: "Config",
     query: Annotated[str, Argument(help="What to rank by.")],
     file: Annotated[
         Path, Argument(help="JSON Lines, CSV, or one document a line. - is stdin.")
@@ -74,24 +61,12 @@ def rerank(
         Option("--format", help="Where the file's name does not tell."),
     ] = None,
     as_json: flags.AsJson = False,
-    properties: flags.Properties = None,
-    strategy: flags.Strategy = None,
-    instructions: flags.Instructions = None,
-    rules: flags.Rules = None,
-    autocut: flags.Autocut = None,
-    explain: flags.Explain = None,
-    deadline: flags.Deadline = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    provider: flags.Provider = None,
-    config: flags.ConfigFile = None,
 ) -> None:
     """Rank the documents in a file. The model sees `title` and `text` unless you name others."""
-    from ..core.options import DEFAULTS, columns_read_by, layered
     from ..files.documents import read_documents
+    from ..options import DEFAULTS, columns_read_by, layered
     from . import output
 
-    settings = flags.configured(context)
     found = read_documents(file, kind, columns_read_by(layered(DEFAULTS, settings.options)))
     with settings.reranker() as reranker:
         ranking = reranker.rerank(query, found.for_ranking, top_k, properties=found.properties)
@@ -100,23 +75,13 @@ def rerank(
 
 
 @app.command()
-def check(
-    context: Context,
-    as_json: flags.AsJson = False,
-    collection: flags.Collection = None,
-    weaviate: flags.WeaviateUrl = None,
-    grpc_port: flags.GrpcPort = None,
-    tenant: flags.Tenant = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    provider: flags.Provider = None,
-    config: flags.ConfigFile = None,
-) -> None:
+@flags.with_settings(*flags.COLLECTION)
+def check(settings: "Config", as_json: flags.AsJson = False) -> None:
     """Check that Weaviate and the model are there, and what the model can do."""
     from .check import run_checks
     from .output import print_json
 
-    findings = run_checks(flags.configured(context))
+    findings = run_checks(settings)
     if as_json:
         print_json([vars(finding) for finding in findings])
     for finding in [] if as_json else findings:
@@ -126,8 +91,9 @@ def check(
 
 
 @app.command("eval")
+@flags.with_settings(*flags.POOL)
 def evaluate(
-    context: Context,
+    settings: "Config",
     folder: Annotated[
         Path | None, Argument(help="A folder in BEIR's layout, with queries, judgments and corpus.")
     ] = None,
@@ -157,24 +123,11 @@ def evaluate(
         "rerank-eval"
     ),
     as_json: flags.AsJson = False,
-    collection: flags.Collection = None,
-    properties: flags.Properties = None,
-    candidates: flags.Candidates = None,
-    deadline: flags.Deadline = None,
-    weaviate: flags.WeaviateUrl = None,
-    grpc_port: flags.GrpcPort = None,
-    tenant: flags.Tenant = None,
-    search: flags.Search = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    provider: flags.Provider = None,
-    config: flags.ConfigFile = None,
 ) -> None:
     """Is it worth it on your data? Compare quality, time and cost, on pools of 100 by default."""
     from ..evaluation import datasets, experiment, report
     from .output import DEGRADED, print_json
 
-    settings = flags.configured(context)
     files = datasets.Files(queries, qrels, corpus, run)
     files = files.completed_from(folder, needs_run=not settings.weaviate.collection)
     setups = experiment.chosen_setups(setup or ["llm"], settings)
@@ -187,49 +140,29 @@ def evaluate(
 
 
 @app.command()
+@flags.with_settings(*flags.POOL, "rules")
 def serve(
-    context: Context,
+    settings: "Config",
     port: Annotated[int, Option(min=0, max=65535, help="The port to listen on.")] = 8100,
     host: Annotated[str, Option(help="Any address but loopback needs a key.")] = "127.0.0.1",
     api_key: Annotated[
         str | None, Option(help="The key that callers must send.", envvar="RERANK_SERVER_API_KEY")
     ] = None,
-    collection: flags.Collection = None,
-    properties: flags.Properties = None,
-    candidates: flags.Candidates = None,
-    rules: flags.Rules = None,
-    deadline: flags.Deadline = None,
-    weaviate: flags.WeaviateUrl = None,
-    grpc_port: flags.GrpcPort = None,
-    tenant: flags.Tenant = None,
-    search: flags.Search = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    provider: flags.Provider = None,
-    config: flags.ConfigFile = None,
 ) -> None:
     """Serve Cohere's rerank API, and with --collection a page for editors."""
     from ..server import serve
 
     logging.basicConfig(format="%(levelname)s: %(message)s", force=True)
-    serve(flags.configured(context), host, port, api_key)
+    serve(settings, host, port, api_key)
 
 
 @app.command()
-def demo(
-    context: Context,
-    as_json: flags.AsJson = False,
-    weaviate: flags.WeaviateUrl = None,
-    grpc_port: flags.GrpcPort = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    provider: flags.Provider = None,
-    config: flags.ConfigFile = None,
-) -> None:
+@flags.with_settings(*flags.CONNECTION)
+def demo(settings: "Config", as_json: flags.AsJson = False) -> None:
     """Search a small news collection, in Embedded Weaviate unless you give --weaviate."""
     from .demo import run_demo
 
-    raise Exit(run_demo(flags.configured(context), as_json=as_json))
+    raise Exit(run_demo(settings, as_json=as_json))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..config import Config
 from ..errors import RerankError
-from ..execution.terms import Exchange
+from ..prompts.messages import Exchange
 from ..reranker import Reranker
 
 _QUESTION = "What is the capital of France?"

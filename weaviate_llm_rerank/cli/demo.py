@@ -17,7 +17,8 @@ from weaviate.exceptions import WeaviateBaseError
 
 from ..collection.comparing import before_and_after
 from ..config import Config
-from ..core.rules import Prefer, Recency
+from ..editorial.rules.matching import Prefer
+from ..editorial.rules.recency import Recency
 from ..errors import needs_extra
 from ..files.documents import Wanted, read_documents
 from ..files.tables import Row

@@ -7,11 +7,11 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from ..core.ranking import Hit, Ranking
-from ..core.report import DEGRADED_STATUSES
+from ..report import DEGRADED_STATUSES
+from ..results import Hit, Ranking
 
 DEGRADED = 3
-"""The exit code when results were printed, but the model's verdict was partly or wholly missing."""
+"""The exit code when results were printed, but some or all of the model's calls failed."""
 
 
 def print_json(value: object) -> None:

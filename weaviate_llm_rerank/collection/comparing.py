@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..core.ranking import Ranking
+from ..results import Ranking
 
 FIRST_STAGE: dict[str, Any] = {"when": False, "rules": (), "prefilter": None, "on_report": None}
 """Options under which the first stage's order stands."""

@@ -6,8 +6,8 @@ from typing import Any, Self, TypeVar
 from weaviate.classes.query import GroupBy
 from weaviate.outputs.query import Group, GroupByReturn, QueryReturn
 
-from ..core.ranking import Hit, Ranking
-from ..core.report import Report
+from ..report import Report
+from ..results import Hit, Ranking
 
 P = TypeVar("P")
 R = TypeVar("R")

@@ -1,7 +1,7 @@
 """One search on a wrapped collection: fetch a pool, rerank it, return a page."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,13 +10,13 @@ from typing import Any
 from weaviate.collections import CollectionAsync
 from weaviate.exceptions import WeaviateBaseError
 
-from ..core.answering import Answer, answer
-from ..core.inputs import check_count
-from ..core.job import Engine, Job
-from ..core.options import MAX_POOL, Options, is_native, paths_read_by
-from ..core.pipeline import Extent, rank_page
-from ..core.ranking import Ranking
+from ..candidates import Candidate, PageRequest, check_count
 from ..errors import ConfigError, InputError, SearchTimeoutError
+from ..options import MAX_POOL, Options, is_native, paths_read_by
+from ..outcome import Problem
+from ..pipeline import Page, answer_query, conclude, rank_query
+from ..query import QueryContext, Resources
+from ..results import Answer
 from ..runtime import in_thread, on_caller_loop
 from . import results
 from .projection import Selection, view_of
@@ -24,6 +24,7 @@ from .schema import links_among
 
 _DEFAULT_LIMIT = 10  # Weaviate's own.
 _DEFAULT_POOL = 20
+_FIRST_EXTENSION = 100
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,15 @@ class Source:
     """A collection, with the reranker and options that it was wrapped in."""
 
     collection: Any
-    engine: Engine
+    resources: Resources
     options: Options
+    """Only those that were given."""
     links: dict[frozenset[str], frozenset[str]] = field(default_factory=dict)
     """For paths that were checked against the schema: the references among them."""
 
 
 def require_properties(options: Options) -> None:
-    if not options["properties"]:
+    if not options.get("properties"):
         raise ConfigError("say which properties the model may see, as in properties=['title']")
 
 
@@ -49,7 +51,9 @@ class Search:
         self, source: Source, method: str, text: str, options: Options, arguments: dict[str, Any]
     ) -> None:
         collection = source.collection
-        self._job = Job(source.engine, options, text, scope=(collection.name, collection.tenant))
+        scope = collection.name, collection.tenant
+        self._query = QueryContext.start(source.resources, options, text, scope)
+        options = self._query.options
         self._source = source
         self._method = getattr(collection.query, method)
         self._arguments = arguments
@@ -69,68 +73,66 @@ class Search:
             collection.query._parse_return_properties(arguments.get("return_properties")),
             collection.query._parse_return_references(arguments.get("return_references")),
         )
+        self._response: Any = None
+        """Weaviate's own, whose other fields the result keeps. With `group_by`, the groups."""
 
     async def page(self) -> Any:
-        job = self._job
-        with job.running():
-            if not job.query.strip() and not job.options["rules"]:
-                fetched = await self._ask(self._method, **self._arguments)
-                job.remark = "there is no query text"
-                return results.untouched(fetched, await job.conclude())
-            extent, pool_arguments = self._extent()
-            fetched, objects, views = await self._fetch(extent, pool_arguments)
-            group_by = self._arguments.get("group_by")
-            groups = await self._fetch_groups(pool_arguments, len(objects)) if group_by else None
-            page = await rank_page(job, objects, views, extent)
-            ranking = Ranking(page.hits, await job.conclude(), page.dropped)
-            if group_by:
-                return results.regrouped(groups, ranking, group_by)
-            return results.scored(fetched, ranking)
+        query = self._query
+        if not query.text.strip() and not query.options["rules"]:
+            with query.running():
+                response = await self._ask(self._method, **self._arguments)
+                remark = Problem("remark", "there is no query text")
+                return results.untouched(response, await conclude(query, Page(), [remark]))
+        wanted, arguments = self._page_request()
+        ranking = await rank_query(query, partial(self._retrieve, wanted, arguments), wanted)
+        if group_by := arguments.get("group_by"):
+            return results.regrouped(self._response, ranking, group_by)
+        return results.scored(self._response, ranking)
 
     async def answer(self, context_tokens: int) -> Answer[Any]:
         if self._arguments.get("group_by"):
             raise ConfigError("answer does not take group_by")
-        with self._job.running():
-            extent, pool_arguments = self._extent()
-            _, objects, views = await self._fetch(extent, pool_arguments)
-            page = await rank_page(self._job, objects, views, extent)
-            return await answer(self._job, page.hits, views, context_tokens)
+        wanted, arguments = self._page_request()
+        retrieve = partial(self._retrieve, wanted, arguments)
+        return await answer_query(self._query, retrieve, wanted, context_tokens)
 
-    def _extent(self) -> tuple[Extent, dict[str, Any]]:
+    def _page_request(self) -> tuple[PageRequest, dict[str, Any]]:
         """What to rank and to show, and the arguments that fetch the pool."""
-        arguments, candidates = self._arguments, self._job.options["candidates"]
+        arguments, candidates = self._arguments, self._query.options["candidates"]
         offset, limit = arguments.get("offset") or 0, arguments.get("limit") or 0
         if diversity := arguments.get("diversity_selection"):
             # MMR picks the page out of `limit` objects, and pages by itself. We order its pick.
             picked = diversity.limit or limit or _DEFAULT_LIMIT
             choice = max(limit, candidates or 0) or None
-            return Extent(picked, 0, picked), arguments | {"limit": choice}
+            return PageRequest(picked, 0, picked), arguments | {"limit": choice}
         # A later page must not grow the pool, or it would slice another order.
         pool = candidates or max(_DEFAULT_POOL, 0 if offset else limit)
         if pool > MAX_POOL:
             raise InputError(f"a pool holds at most {MAX_POOL:,} candidates")
-        return Extent(pool, offset, limit or _DEFAULT_LIMIT), arguments | {
+        return PageRequest(pool, offset, limit or _DEFAULT_LIMIT), arguments | {
             "limit": pool,
             "offset": None,
         }
 
-    async def _fetch(
-        self, extent: Extent, pool_arguments: dict[str, Any]
-    ) -> tuple[Any, list[Any], list[Mapping[str, object]]]:
-        """Weaviate's reply, the objects as the caller asked for them, and our view of each."""
+    async def _retrieve(
+        self, wanted: PageRequest, arguments: dict[str, Any]
+    ) -> list[Candidate[Any]]:
+        """The pool, and whatever follows it up to the end of the page."""
         # Only a dotted path can follow a reference, so plain names need no look at the schema.
         links = await self._links() if any("." in path for path in self._paths) else frozenset()
         wider = self._asked.widened(self._paths, links)
         hidden = {"return_properties": wider.properties, "return_references": wider.references}
-        fetch = partial(self._ask, self._method, **pool_arguments | hidden | {"group_by": None})
-        fetched = await fetch()
-        objects = list(fetched.objects)
-        if extent.end > extent.pool == len(objects):
-            # A deeper hybrid search scores differently, so it may only add to the pool.
-            pooled = {item.uuid for item in objects}
-            objects += [
-                item for item in (await fetch(limit=extent.end)).objects if item.uuid not in pooled
-            ]
+        fetch = partial(self._ask, self._method, **arguments | hidden | {"group_by": None})
+        self._response = await fetch()
+        found = {item.uuid: item for item in self._response.objects}
+        limit, has_more = wanted.pool, len(found) == wanted.pool
+        while has_more and len(found) < wanted.end:
+            limit = _next_limit(limit, wanted.end)
+            deeper = (await fetch(limit=limit)).objects
+            found |= {item.uuid: item for item in deeper if item.uuid not in found}
+            has_more = len(deeper) == limit
+
+        objects = list(found.values())[: max(wanted.pool, wanted.end)]
         views = [view_of(item, self._paths) for item in objects]
         seen = {name for view in views for name in view}
         if views and any(path.partition(".")[0] not in seen for path in self._paths):
@@ -138,15 +140,17 @@ class Search:
                 await self._links()
         for item in objects:
             self._asked.restore(item)
-        return fetched, objects, views
+        if arguments.get("group_by"):
+            self._response = await self._fetch_groups(arguments, limit)
+        return list(map(Candidate, objects, views))
 
-    async def _fetch_groups(self, pool_arguments: dict[str, Any], size: int) -> Any:
+    async def _fetch_groups(self, arguments: dict[str, Any], size: int) -> Any:
         """Every candidate in its groups. Only Weaviate knows how it names and forms them."""
-        size = max(size, pool_arguments["limit"] or _DEFAULT_LIMIT)
+        size = max(size, arguments["limit"] or _DEFAULT_LIMIT)
         unbounded = {"number_of_groups": size, "objects_per_group": size}
-        group_by = pool_arguments["group_by"].model_copy(update=unbounded)
+        group_by = arguments["group_by"].model_copy(update=unbounded)
         return await self._ask(
-            self._method, **pool_arguments | {"group_by": group_by, "limit": size, "rerank": None}
+            self._method, **arguments | {"group_by": group_by, "limit": size, "rerank": None}
         )
 
     async def _links(self) -> frozenset[str]:
@@ -162,7 +166,7 @@ class Search:
         async def on_async_client() -> Any:
             return await method(**arguments)
 
-        timeout = asyncio.timeout_at(self._job.run.deadline)
+        timeout = asyncio.timeout_at(self._query.scheduler.deadline)
         try:
             async with timeout:
                 if isinstance(self._source.collection, CollectionAsync):
@@ -171,5 +175,16 @@ class Search:
         except TimeoutError:
             if not timeout.expired():
                 raise
-            seconds = self._job.run.seconds
+            seconds = self._query.scheduler.seconds
             raise SearchTimeoutError(f"Weaviate did not answer within {seconds:g} s") from None
+
+
+def _next_limit(limit: int, end: int) -> int:
+    """100, 200, 400 and so on, for every page alike.
+
+    A hybrid search's order changes with its limit, so pages that chose their own would overlap.
+    """
+    larger = _FIRST_EXTENSION
+    while larger <= limit:
+        larger *= 2
+    return min(larger, max(MAX_POOL, end))

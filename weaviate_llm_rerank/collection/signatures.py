@@ -19,7 +19,7 @@ from weaviate.collections.classes.grpc import (
 from weaviate.collections.classes.internal import ReturnReferences
 from weaviate.types import INCLUDE_VECTOR
 
-from ..core.options import Options
+from ..options import Options
 from .results import RerankedReturn
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from weaviate.collections import Collection, CollectionAsync
 from weaviate.collections.query import _QueryCollection, _QueryCollectionAsync
 from weaviate.outputs.query import Object
 
-from ..core.answering import Answer, check_context_tokens
-from ..core.job import Engine
-from ..core.options import NAMES, Options, layered
 from ..errors import ConfigError, NotRerankedWarning, suggestion
+from ..options import ANSWER_DEFAULTS, NAMES, Options, layered
+from ..query import Resources
+from ..results import Answer
 from ..runtime import arun, run
 from .results import RerankedGroupByReturn, RerankedReturn
 from .search import Search, Source, require_properties
@@ -141,9 +141,10 @@ class _Wrapper:
     ) -> Coroutine[Any, Any, Answer[Any]]:
         if search not in _TEXT_SEARCHES:
             raise ConfigError(f"search must be one of {', '.join(_TEXT_SEARCHES)}")
-        check_context_tokens(context_tokens)
-        kwargs = {"limit": 5, "autocut": True, **arguments}
-        return _search(self._source, search, (question,), kwargs).answer(context_tokens)
+        source = replace(self._source, options=ANSWER_DEFAULTS | self._source.options)
+        return _search(source, search, (question,), {"limit": 5, **arguments}).answer(
+            context_tokens
+        )
 
 
 class RerankedCollection(_Wrapper, Collection[P, R]):
@@ -176,11 +177,11 @@ class RerankedCollectionAsync(_Wrapper, CollectionAsync[P, R]):
         return await arun(self._answer(question, search, context_tokens, arguments))
 
 
-def wrap(collection: object, engine: Engine, options: Options) -> _Wrapper:
+def wrap(collection: object, resources: Resources, options: Options) -> _Wrapper:
     if not isinstance(collection, Collection | CollectionAsync):
         raise ConfigError("wrap takes a collection, as from client.collections.use(name)")
     require_properties(options)
-    engine.seat(options)
+    resources.plan(options)
     original = collection._source.collection if isinstance(collection, _Wrapper) else collection
     kind = RerankedCollectionAsync if isinstance(original, CollectionAsync) else RerankedCollection
-    return kind(Source(original, engine, options))
+    return kind(Source(original, resources, options))

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..core.options import DEFAULTS, columns_read_by, layered, paths_read_by
 from ..errors import ConfigError, InputError
 from ..files.documents import Wanted, as_documents
 from ..files.tables import Row, format_of, read_rows
 from ..files.text import read_text
+from ..options import DEFAULTS, columns_read_by, layered, paths_read_by
 from ..progress import progress_bar
 from ..reranker import Reranker
 from .judgments import DOCUMENT_ID, Qrels, cell, read_qrels, read_queries, read_run

@@ -8,9 +8,9 @@ from typing import Any
 
 from ..backends.base import Backend
 from ..config import Config
-from ..core.options import DEFAULTS, layered, paths_read_by
 from ..errors import ConfigError, RerankError
 from ..files.tables import Row
+from ..options import DEFAULTS, layered, paths_read_by
 from ..progress import progress_bar
 from ..reranker import Reranker
 from ..strategies import STRATEGIES
@@ -54,7 +54,7 @@ class Experiment:
             FIRST_STAGE: {key: Entry(order=found[key].ids[: max(size, DEPTH)]) for key in found}
         }
         if cross_encoder:
-            from ..prefilters import CrossEncoder
+            from ..backends.scorers import CrossEncoder
 
             if _CROSS_ENCODER in setups:
                 raise ConfigError(f"rename the preset {_CROSS_ENCODER!r}, to use --cross-encoder")

@@ -11,10 +11,10 @@ from pydantic import BaseModel, ValidationError
 
 from ..backends.base import Backend
 from ..config import Config
-from ..core.options import DEFAULTS, Options
-from ..core.report import DEGRADED_STATUSES
-from ..core.standing import digest
-from ..profiles import PROFILES
+from ..options import DEFAULTS, Options
+from ..prompts.profiles import PROFILES
+from ..report import DEGRADED_STATUSES
+from ..stores.caching import digest
 
 _NO_EFFECT = {"cache", "on_error", "candidates"}  # The pool itself is part of the key.
 _LIMITS = {"deadline", "max_cost", "max_tokens"}

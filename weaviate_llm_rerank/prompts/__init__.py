@@ -1,1 +1,1 @@
-"""Passages into prompts, and replies into verdicts. No I/O and no clock."""
+"""Passages into prompts, and replies into judgments. No I/O and no clock."""

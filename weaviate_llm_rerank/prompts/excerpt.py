@@ -3,7 +3,7 @@
 import math
 import re
 
-from ..tokens import UNSPACED, estimate_tokens
+from .tokens import UNSPACED, estimate_tokens
 
 _WORD = re.compile(rf"([{UNSPACED}]+)|(?:[^\W{UNSPACED}]|[\u0900-\u0dff])+")
 _SENTENCE_END = re.compile(r"[.!?] |[。！？]")

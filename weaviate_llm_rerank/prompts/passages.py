@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from functools import cached_property
 
 from ..errors import InputError
-from ..tokens import estimate_tokens
 from ..values import as_moment, values_at
 from .excerpt import excerpt, query_terms
+from .tokens import estimate_tokens
 
 MAX_DOCUMENT_CHARS = 10_000_000
 _SHORT_CHARS = 160
@@ -35,7 +35,7 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def defuse(text: str) -> str:
+def escape(text: str) -> str:
     """Text that cannot forge a number, a block of labels or a chat-template token."""
     return _TAG_START.sub("‹", one_line(text).translate(_BRACKETS))
 
@@ -93,21 +93,27 @@ def _text_length(value: str) -> int:
     return len(value) if value.startswith('"') else 0
 
 
-class PassageMaker:
-    """Makes the passages for one query."""
+class PassageRenderer:
+    """Renders the passages for one query."""
 
     def __init__(
-        self, query: str, properties: Sequence[str], now: datetime, tokens: int, *, mends: bool
+        self,
+        query: str,
+        properties: Sequence[str],
+        now: datetime,
+        tokens: int,
+        *,
+        fixes_encoding: bool,
     ) -> None:
         self.terms = query_terms(query)
         self._properties = properties
         self._now = now
         self._tokens = tokens
-        self._mends = mends
+        self._fixes_encoding = fixes_encoding
         labels = "|".join(map(re.escape, [*_OUR_LABELS, *properties]))
         self._label = re.compile(rf"\b({labels}) ?:")
 
-    def make(self, document: str | Mapping[str, object]) -> Passage:
+    def render(self, document: str | Mapping[str, object]) -> Passage:
         if isinstance(document, str):
             return Passage(self._clean(self._excerpt([document])))
         texts, facts = [], []
@@ -133,19 +139,28 @@ class PassageMaker:
         return " | ".join(excerpt(text, self.terms, share) for text in rough)
 
     def _clean(self, text: str) -> str:
-        if self._mends and ("&" in text or not text.isascii()):
+        if self._fixes_encoding and ("&" in text or not text.isascii()):
             import ftfy  # Slow to import, and only the trained formats call for it.
 
             text = ftfy.fix_text(text)
-        text = defuse(text)
+        text = escape(text)
         return self._label.sub(r"\1 -", text) if ":" in text else text
 
     def _dated(self, moment: datetime) -> str:
         """Models are poor at date arithmetic, so the age is spelt out."""
-        days = self._now.toordinal() - moment.toordinal()
-        span = f"{abs(days)} day" + ("s" if abs(days) > 1 else "")
-        age = "today" if days == 0 else f"{span} ago" if days > 0 else f"in {span}"
-        return f"{moment.date()} ({age})"
+        age = self._now - moment
+        # A time of exactly midnight is a bare date, whose hour is unknown.
+        if moment.time() != time() and abs(age) < timedelta(days=2):
+            count, unit, none = int(age / timedelta(hours=1)), "hour", "within the hour"
+        else:
+            count, unit, none = self._now.toordinal() - moment.toordinal(), "day", "today"
+        span = f"{abs(count)} {unit}" + ("s" if abs(count) > 1 else "")
+        words = none if count == 0 else f"{span} ago" if count > 0 else f"in {span}"
+        return f"{moment.date()} ({words})"
+
+
+def has_dates(document: object, properties: Sequence[str]) -> bool:
+    return any(as_moment(values[0]) for path in properties for _, values in _fields(document, path))
 
 
 def _fields(document: object, path: str, label: str = "") -> Iterator[tuple[str, list[object]]]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from .candidates import CUT, Candidate, chains, json_answers, line_lists
+from .parsed_orders import CUT, ParsedOrder, chains, json_answers, line_lists
 from .reply_text import answer_text
 
 _STEP = r"(?:\[\d{1,5}\]|CUT)"
@@ -42,7 +42,7 @@ _RANKS_IN_WORDS = re.compile(
 _DECLINES = re.compile(
     r"can(?:no|['’])t|unable|\berror\b|apolog|\bsorry|please provide|none of the", re.I
 )
-_MOST_CANDIDATES = 100
+_MOST_ORDERS = 100
 """Each is compared with the best so far, so a cap keeps the time linear."""
 _FORM_WEIGHTS = {"chained": 1.0, "ordered": 1.0, "listed": 0.7, "mentioned": 0.0}
 
@@ -65,45 +65,44 @@ def read_ranking(reply: str, size: int, *, truncated: bool = False) -> Reading |
     text = answer_text(reply)
     # "[1" may have been going to be "[14]".
     text = re.sub(r"(?<!\d)\d{1,5}$" if truncated else r"\[\d{1,5}$", "", text)
-    candidates = [
-        candidate
+    orders = [
+        parsed
         for find in (json_answers, line_lists, chains)
-        for candidate in find(text)
-        if (_known(candidate, size) or candidate.numbers == [CUT])
-        and not _is_quoted(text, candidate)
+        for parsed in find(text)
+        if (_known(parsed, size) or parsed.numbers == [CUT]) and not _is_quoted(text, parsed)
     ]
-    numbers = _best(text, candidates, size)
-    if not numbers and not truncated:  # Prose that was cut off may not have reached its verdict.
-        numbers = _from_prose(text, candidates)
+    numbers = _best(text, orders, size)
+    if not numbers and not truncated:  # Prose that was cut off may not have reached its conclusion.
+        numbers = _from_prose(text, orders)
     return _reading(numbers, size, is_clean=False)
 
 
-def _known(candidate: Candidate, size: int) -> int:
-    return len({number for number in candidate.numbers if 0 <= number <= size})
+def _known(parsed: ParsedOrder, size: int) -> int:
+    return len({number for number in parsed.numbers if 0 <= number <= size})
 
 
-def _lead_in(text: str, candidate: Candidate) -> str:
-    """The sentence that leads up to a candidate."""
-    before = text[max(0, candidate.start - 160) : candidate.start].rstrip()
+def _lead_in(text: str, parsed: ParsedOrder) -> str:
+    """The sentence that leads up to an order."""
+    before = text[max(0, parsed.start - 160) : parsed.start].rstrip()
     return re.split(r"\n|[.!?] (?=[A-Z])", before)[-1]
 
 
-def _is_quoted(text: str, candidate: Candidate) -> bool:
+def _is_quoted(text: str, parsed: ParsedOrder) -> bool:
     """An echoed example, a withdrawn order or a list of rejects."""
-    lead_in = _lead_in(text, candidate)
-    if _WITHDRAWN.search(lead_in + " ") or _REJECTED_AFTER.match(text, candidate.end):
+    lead_in = _lead_in(text, parsed)
+    if _WITHDRAWN.search(lead_in + " ") or _REJECTED_AFTER.match(text, parsed.end):
         return True
     if _EXAMPLE.search(lead_in) or _PROMISE.search(lead_in):
-        return len(candidate.numbers) <= 3 or candidate.end < len(text) - 2
+        return len(parsed.numbers) <= 3 or parsed.end < len(text) - 2
     is_rejected = bool(_REJECTION.search(lead_in)) and "rank" not in lead_in.lower()
-    return is_rejected and candidate.form != "chained"
+    return is_rejected and parsed.form != "chained"
 
 
-def _weight(candidate: Candidate, size: int) -> float:
-    return _FORM_WEIGHTS[candidate.form] * max(1, _known(candidate, size))
+def _weight(parsed: ParsedOrder, size: int) -> float:
+    return _FORM_WEIGHTS[parsed.form] * max(1, _known(parsed, size))
 
 
-def _replaces(text: str, best: Candidate, later: Candidate, size: int) -> bool:
+def _replaces(text: str, best: ParsedOrder, later: ParsedOrder, size: int) -> bool:
     old, new = _weight(best, size), _weight(later, size)
     if later.start < best.end:  # Two readings of the same words.
         return new > old
@@ -113,11 +112,11 @@ def _replaces(text: str, best: Candidate, later: Candidate, size: int) -> bool:
     return new >= old or is_conclusion or (is_correction and is_substantial)
 
 
-def _best(text: str, candidates: list[Candidate], size: int) -> list[int]:
-    """The fullest and plainest candidate, unless the model goes on to conclude or correct it."""
+def _best(text: str, orders: list[ParsedOrder], size: int) -> list[int]:
+    """The fullest and plainest order, unless the model goes on to conclude or correct it."""
     best = None
-    stated = [candidate for candidate in candidates if candidate.form != "mentioned"]
-    for later in sorted(stated, key=lambda candidate: candidate.start)[-_MOST_CANDIDATES:]:
+    stated = [parsed for parsed in orders if parsed.form != "mentioned"]
+    for later in sorted(stated, key=lambda parsed: parsed.start)[-_MOST_ORDERS:]:
         if best and _continues(text, best, later):
             best = replace(best, numbers=best.numbers + later.numbers, end=later.end)
         elif best is None or _replaces(text, best, later, size):
@@ -130,7 +129,7 @@ def _best(text: str, candidates: list[Candidate], size: int) -> list[int]:
     return best.numbers[::-1] if is_reversed else best.numbers
 
 
-def _continues(text: str, best: Candidate, later: Candidate) -> bool:
+def _continues(text: str, best: ParsedOrder, later: ParsedOrder) -> bool:
     """A second chain, of the passages that the first left out."""
     return (
         best.form == later.form == "chained"
@@ -141,9 +140,9 @@ def _continues(text: str, best: Candidate, later: Candidate) -> bool:
     )
 
 
-def _from_prose(text: str, candidates: list[Candidate]) -> list[int]:
+def _from_prose(text: str, orders: list[ParsedOrder]) -> list[int]:
     """Passages in the order of mention, if the sentences speak of a ranking."""
-    mentions = sorted(candidates, key=lambda candidate: candidate.start)
+    mentions = sorted(orders, key=lambda parsed: parsed.start)
     if not mentions or _DECLINES.search(text):
         return []
     opening = text[: mentions[0].end + 80].split("\n\n")[-1] if len(mentions) > 1 else text

@@ -1,4 +1,4 @@
-"""Read a verdict on a single passage."""
+"""Read a judgment on a single passage."""
 
 import math
 import re

@@ -4,7 +4,7 @@ import html
 import re
 import unicodedata
 
-from ..thoughts import without_thoughts
+from .thoughts import without_thoughts
 
 _DECORATION = re.compile(
     r"[*`$²³¹⁰-₉\u200b\ufeff]|(?<![^\W_])_{1,2}|_{1,2}(?![^\W_])|\\(?=[\[\]>])|</?[A-Za-z_]{1,20}>"

@@ -1,27 +1,27 @@
-"""What every task shares: its material, its brief, and fitting passages into a prompt."""
+"""A task words one request and reads its reply. Here is what all kinds of task share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from string import ascii_uppercase
-from typing import ClassVar, Literal
+from typing import ClassVar, Generic, Literal, TypeVar
 
-from ..backends.base import Backend, Fit, Request
 from ..errors import ContextOverflowError
-from ..profiles import Profile
-from ..strategies.questions import Question
-from ..tokens import estimate_tokens
-from .passages import Passage, defuse, fair_share
+from ..judgments import Window
+from .messages import Fit, Reply, Request
+from .passages import Passage, escape, fair_share
+from .profiles import Profile
+from .tokens import estimate_tokens
 
+T = TypeVar("T")
 Strictness = Literal["lenient", "normal", "strict"]
 
 _FEWEST_PASSAGE_TOKENS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class PromptInputs:
     """A query with its passages."""
 
     query: str
@@ -29,14 +29,13 @@ class Material:
     passages: Sequence[Passage]
     today: date
     digest: str
-    """Stands for all of the above, and for whose they are."""
+    """Cache key: a hash of these fields, the collection and the tenant."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brief:
-    """Who is asked, and what to look for."""
+class PromptSpec:
+    """The prompt's format, and what it tells the model to look for."""
 
-    backend: Backend
     profile: Profile
     instructions: str | None = None
     cut: Strictness | None = None
@@ -45,35 +44,36 @@ class Brief:
     """The order of irrelevant passages is of no use."""
     names_all_relevant: bool = False
 
-    @cached_property
-    def key(self) -> str:
-        """All in it that can change a verdict."""
-        return repr([self.backend.name, *(getattr(self, item.name) for item in fields(self)[1:])])
-
 
 @dataclass(frozen=True)
-class PassageTask(ABC):
-    material: Material
-    brief: Brief
-    question: Question
+class Task(ABC, Generic[T]):
+    inputs: PromptInputs
+    spec: PromptSpec
+    window: Window
     is_judgment: ClassVar[bool] = True
+    """Its answer is short, so a model that runs out of room before it must be thinking."""
     wants_logprobs: ClassVar[bool] = False
 
     @property
-    def backend(self) -> Backend:
-        return self.brief.backend
-
-    @property
     def key(self) -> Hashable:
-        return type(self), self.material.digest, self.brief.key, self.question
+        """Tasks with equal keys may share one call."""
+        return type(self), self.inputs.digest, self.spec, self.window
 
     @abstractmethod
     def _request(self, lines: list[str], fit: Fit) -> Request: ...
 
+    @abstractmethod
+    def read(self, reply: Reply) -> T:
+        """What the reply says, or `BadReplyError`."""
+
+    def is_answered(self, reply: Reply) -> bool:
+        """Whether a reply that hit its cap, or was to give probabilities, holds what was asked."""
+        return False
+
     def request(self, fit: Fit) -> Request:
-        passages = [self.material.passages[position] for position in self.question.passages]
+        passages = [self.inputs.passages[position] for position in self.window.passages]
         line: Callable[[Passage], str] = (
-            Passage.titled_line if self.brief.profile.titled else Passage.line
+            Passage.titled_line if self.spec.profile.titled else Passage.line
         )
         if fit.prompt_tokens is not None:
             room = fit.prompt_tokens - estimate_tokens(
@@ -90,25 +90,25 @@ class PassageTask(ABC):
                 and estimate_tokens(whole.text) > fit.prompt_tokens
             ):
                 share -= 1  # Estimates round, and the prompt has to shrink.
-            passages = [passage.shortened(self.material.terms, share) for passage in passages]
+            passages = [passage.shortened(self.inputs.terms, share) for passage in passages]
         request = self._request([line(passage) for passage in passages], fit)
-        return replace(request, template=self.brief.profile.template)
+        return replace(request, template=self.spec.profile.template)
 
     def _guidance(self) -> str:
-        shown = [self.material.passages[position] for position in self.question.passages]
+        shown = [self.inputs.passages[position] for position in self.window.passages]
         lines = []
-        if not self.brief.profile.titled and any(passage.facts for passage in shown):
+        if not self.spec.profile.titled and any(passage.facts for passage in shown):
             lines.append("Only the braces that open a passage hold its true properties.")
-        if self.brief.instructions:
-            lines.append(f"Today is {self.material.today}.")
-            lines.append(f"Preferences: {defuse(self.brief.instructions)}")
+        if self.spec.instructions:
+            lines.append(f"Today is {self.inputs.today}.")
+            lines.append(f"Preferences: {escape(self.spec.instructions)}")
             lines.append("Among passages that are relevant, follow the preferences.")
         return "".join(f"{line}\n" for line in lines)
 
     def _listwise(self, lines: list[str], task: str) -> str:
-        names = ascii_uppercase if self.brief.profile.first_token else range(1, len(lines) + 1)
-        return (self.brief.profile.listwise or "{passages}\n\nQuery: {query}\n{task}").format(
-            query=self.material.query,
+        names = ascii_uppercase if self.spec.profile.first_token else range(1, len(lines) + 1)
+        return (self.spec.profile.listwise or "{passages}\n\nQuery: {query}\n{task}").format(
+            query=self.inputs.query,
             size=len(lines),
             passages="\n".join(
                 f"[{name}] {line}" for name, line in zip(names, lines, strict=False)

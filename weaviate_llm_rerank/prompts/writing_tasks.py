@@ -2,15 +2,15 @@
 
 import re
 
-from ..backends.base import Fit, Reply, Request
 from ..errors import BadReplyError
-from ..thoughts import without_thoughts
+from .messages import Fit, Reply, Request
 from .passages import one_line
 from .reply_text import answer_text
-from .tasks import PassageTask
+from .tasks import Task
+from .thoughts import without_thoughts
 
 
-class ExplainTask(PassageTask):
+class ExplainTask(Task[dict[int, str]]):
     """Give a reason for each passage."""
 
     is_judgment = False
@@ -21,24 +21,21 @@ class ExplainTask(PassageTask):
             "words why it does or does not suit the query."
         )
         return Request(
-            system=self.brief.profile.system,
+            system=self.spec.profile.system,
             prompt=self._listwise(lines, task),
             max_tokens=40 * len(lines) + fit.extra_output,
         )
-
-    def is_answered(self, reply: Reply) -> bool:
-        return False
 
     def read(self, reply: Reply) -> dict[int, str]:
         lines = re.findall(
             r"^[-\d. ]{0,5}\[(\d{1,4})\][ :-]{0,4}([^\s>].*)", answer_text(reply.text), re.M
         )
-        passages = dict(enumerate(self.question.passages, 1))
+        passages = dict(enumerate(self.window.passages, 1))
         return {passages[int(n)]: one_line(why)[:300] for n, why in lines if int(n) in passages}
 
 
-class AnswerTask(PassageTask):
-    """Answer the query from the passages. `question.count` is the most tokens to write."""
+class AnswerTask(Task[str]):
+    """Answer the query from the passages. `window.count` is the most tokens to write."""
 
     is_judgment = False
 
@@ -48,13 +45,10 @@ class AnswerTask(PassageTask):
             "the number in square brackets. If they do not hold the answer, say so."
         )
         return Request(
-            system=self.brief.profile.system,
+            system=self.spec.profile.system,
             prompt=self._listwise(lines, task),
-            max_tokens=self.question.count + fit.extra_output,
+            max_tokens=self.window.count + fit.extra_output,
         )
-
-    def is_answered(self, reply: Reply) -> bool:
-        return False
 
     def read(self, reply: Reply) -> str:
         if reply.truncated:

@@ -9,8 +9,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt
 
-from ..core.options import MAX_POOL, layered
-from ..core.report import DEGRADED_STATUSES
+from ..options import MAX_POOL, layered
+from ..report import DEGRADED_STATUSES
 from ..reranker import Reranker
 
 _CUT_SCALE = 1e-5

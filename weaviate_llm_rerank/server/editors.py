@@ -7,8 +7,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..collection.comparing import before_and_after
-from ..core.ranking import Hit
 from ..errors import ConfigError, InputError
+from ..results import Hit
 
 
 class SearchRequest(BaseModel):

@@ -1,10 +1,10 @@
 """Strategies decide what to ask, and in which round. They do no I/O and read no clock."""
 
-from .pairwise import pairwise
-from .pointwise import pointwise
-from .sliding import sliding
-from .tournament import tournament
+from importlib import import_module
 
-STRATEGIES = {
-    strategy.__name__: strategy for strategy in (tournament, sliding, pointwise, pairwise)
+from .base import Strategy
+
+STRATEGIES: dict[str, Strategy] = {
+    name: import_module(f".{name}", __name__).STRATEGY
+    for name in ("tournament", "sliding", "pointwise", "pairwise")
 }

@@ -3,26 +3,27 @@
 from collections.abc import Sequence
 from itertools import combinations, groupby
 
-from .questions import Outcome, Plan, Question, Rounds
+from ..judgments import Window
+from .base import Ranked, Rounds, Settings, Strategy
 
 _ALL_PAIRS_UP_TO = 7
 
 
-def pairwise(pool: Sequence[int], plan: Plan) -> Rounds[Outcome]:
+def pairwise(pool: Sequence[int], settings: Settings) -> Rounds[Ranked]:
     groups = [list(pool)]  # Each group beats the next; its own members are not yet ordered.
-    while undecided := _undecided(groups, plan.depth):
+    while undecided := _undecided(groups, settings.depth):
         pairs = [pair for index in undecided for pair in _pairs(groups[index])]
-        verdicts = yield [Question(order) for pair in pairs for order in (pair, pair[::-1])]
-        if not any(verdicts):
+        judgments = yield [Window(order) for pair in pairs for order in (pair, pair[::-1])]
+        if not any(judgments):
             break
         defeats = set()
-        for (earlier, later), *both in zip(pairs, verdicts[::2], verdicts[1::2], strict=True):
+        for (earlier, later), *both in zip(pairs, judgments[::2], judgments[1::2], strict=True):
             # Where the two orders disagree, first-stage order decides.
-            winners = {verdict.named[0] for verdict in both if verdict}
+            winners = {judgment.order[0] for judgment in both if judgment}
             defeats.add((earlier, later) if winners == {later} else (later, earlier))
         for index in reversed(undecided):
             groups[index : index + 1] = _split(groups[index], defeats)
-    return Outcome([passage for group in groups for passage in group], plan.depth)
+    return Ranked([passage for group in groups for passage in group], settings.depth)
 
 
 def _undecided(groups: list[list[int]], depth: int) -> list[int]:
@@ -56,3 +57,6 @@ def _split(group: list[int], defeats: set[tuple[int, int]]) -> list[list[int]]:
         return losses, passage if passage in pivots else -1
 
     return [list(members) for _, members in groupby(sorted(group, key=tier), key=tier)]
+
+
+STRATEGY = Strategy(rounds=pairwise, calls_at_once=lambda pool, window: 6 * pool, can_cut=False)

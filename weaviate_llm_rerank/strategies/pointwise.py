@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from .questions import Outcome, Plan, Question, Rounds, by_score
+from ..judgments import Window, by_score, merge
+from .base import Ranked, Rounds, Settings, Strategy
 
 
-def pointwise(pool: Sequence[int], plan: Plan) -> Rounds[Outcome]:
-    verdicts = yield [Question((passage,)) for passage in pool]
-    scores = {
-        passage: verdict.score
-        for passage, verdict in zip(pool, verdicts, strict=True)
-        if verdict and verdict.score is not None
-    }
-    return Outcome(by_score(pool, scores), len(pool))
+def pointwise(pool: Sequence[int], settings: Settings) -> Rounds[Ranked]:
+    merged = merge(pool, (yield [Window((passage,)) for passage in pool]))
+    return Ranked(by_score(pool, merged.relevance if merged else {}), len(pool))
+
+
+STRATEGY = Strategy(rounds=pointwise, calls_at_once=lambda pool, window: pool, asks_for="score")

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
-from .consensus import rank_windows
-from .questions import Outcome, Plan, Rounds
+from .base import Ranked, Rounds, Settings, Strategy
+from .sampling import rank_windows
 
 
-def sliding(pool: Sequence[int], plan: Plan) -> Rounds[Outcome]:
+def sliding(pool: Sequence[int], settings: Settings) -> Rounds[Ranked]:
     order = list(pool)
-    for start in [*range(len(order) - plan.window, 0, -plan.step), 0]:
-        window = order[start : start + plan.window]
-        (verdict,) = yield from rank_windows([window], [len(window)], [plan.samples])
-        if verdict:
-            order[start : start + plan.window] = verdict.order(window)
-    return Outcome(order, len(order))
+    for start in [*range(len(order) - settings.window, 0, -settings.step), 0]:
+        window = order[start : start + settings.window]
+        (judgment,) = yield from rank_windows([window], [len(window)], [settings.samples])
+        if judgment:
+            order[start : start + settings.window] = judgment.completed(window)
+    return Ranked(order, len(order))
+
+
+STRATEGY = Strategy(rounds=sliding, calls_at_once=lambda pool, window: 1)

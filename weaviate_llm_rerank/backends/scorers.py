@@ -1,0 +1,118 @@
+"""Cheap scorers for the `prefilter` option. Any function `(query, texts) -> scores` works too."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
+
+from ..errors import BadReplyError, ModelNotFoundError, needs_extra
+from ..runtime import forget, in_thread, per_process, run
+from .http import named_errors
+from .local import fastest_cpu_dtype
+from .openai import connect
+
+
+class Scorer(ABC):
+    name: str
+    """Scores are cached under it."""
+    has_worked = False
+
+    @abstractmethod
+    async def ascore(self, query: str, texts: Sequence[str]) -> list[float]:
+        """Runs on the reranker's own loop, where a deadline can cancel it."""
+
+    def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
+        return run(self.ascore(query, texts))
+
+    async def aclose(self) -> None:  # noqa: B027 - not every prefilter holds a connection
+        """Release connections."""
+
+
+class CrossEncoder(Scorer):
+    """A sentence-transformers cross-encoder in this process. `model_args` go to its constructor."""
+
+    def __init__(
+        self,
+        model: str = "cross-encoder/ms-marco-MiniLM-L6-v2",
+        *,
+        batch_size: int = 8,
+        **model_args: Any,
+    ) -> None:
+        self.name = f"{model} {sorted(model_args.items())}"
+        self._model_name = model
+        self._model_args = model_args
+        self._batch_size = batch_size
+        _ = self._model
+
+    @per_process
+    def _model(self) -> Any:
+        with needs_extra("local"):
+            import sentence_transformers
+        try:
+            model = sentence_transformers.CrossEncoder(self._model_name, **self._model_args)
+        except OSError as error:
+            raise ModelNotFoundError(f"cannot load the model {self._model_name!r}") from error
+        is_ours_to_tune = model.device.type == "cpu" and not self._model_args
+        return model.to(fastest_cpu_dtype()) if is_ours_to_tune else model
+
+    @per_process
+    def _busy(self) -> threading.Lock:
+        return threading.Lock()  # One pass already uses every core.
+
+    async def ascore(self, query: str, texts: Sequence[str]) -> list[float]:
+        # Texts of like length need little padding, and a deadline can strike between batches.
+        by_length = sorted(range(len(texts)), key=lambda position: len(texts[position]))
+        scores: dict[int, float] = {}
+        for start in range(0, len(texts), self._batch_size):
+            batch = by_length[start : start + self._batch_size]
+            pairs = [(query, texts[position]) for position in batch]
+            scores.update(zip(batch, await in_thread(self._predict, pairs), strict=True))
+        return [scores[position] for position in range(len(texts))]
+
+    def _predict(self, pairs: list[tuple[str, str]]) -> list[float]:
+        with self._busy:
+            scores = self._model.predict(pairs, batch_size=len(pairs), show_progress_bar=False)
+        return [float(score) for score in scores]
+
+
+class _Result(BaseModel):
+    index: int
+    relevance_score: float
+
+
+class _Results(BaseModel):
+    results: list[_Result] = Field(validation_alias=AliasChoices("results", "data"))
+
+
+class RerankEndpoint(Scorer):
+    """A rerank API such as Cohere's, Jina's, Voyage's or vLLM's. `url` is its full address."""
+
+    def __init__(self, url: str, model: str, *, api_key: str | None = None) -> None:
+        self.name = f"{url} {model}"
+        self._url = url
+        self._model = model
+        self._api_key = api_key
+        _ = self._client
+
+    @per_process
+    def _client(self) -> Any:
+        return connect(self, self._url, self._api_key)
+
+    async def ascore(self, query: str, texts: Sequence[str]) -> list[float]:
+        documents = [text or "(empty)" for text in texts]  # Some services refuse an empty text.
+        body = {"model": self._model, "query": query, "documents": documents}
+        with named_errors():
+            answer = await self._client.post(self._url, body=body, cast_to=object)
+        try:
+            scores = {r.index: r.relevance_score for r in _Results.model_validate(answer).results}
+            ordered = [scores[position] for position in range(len(texts))]
+        except (ValidationError, KeyError):
+            raise BadReplyError("the rerank endpoint did not score every text") from None
+        self.has_worked = True
+        return ordered
+
+    async def aclose(self) -> None:
+        await self._client.close()
+        forget(self)

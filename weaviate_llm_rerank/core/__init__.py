@@ -1,1 +1,0 @@
-"""From options and documents to a ranking and its report."""

@@ -1,0 +1,1 @@
+"""What code does to the model's order: rules, the guard and the cut. Pure."""

@@ -1,1 +1,0 @@
-"""Runs rounds of calls: concurrency, deadline, retries, caps and caches."""

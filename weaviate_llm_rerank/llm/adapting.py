@@ -1,0 +1,162 @@
+"""Ask a model again for as long as its answer teaches us how to ask better.
+
+A server may refuse a parameter, overflow, or silently cut the prompt. A model may think past its
+cap, or give no log-probabilities. Each of these changes the next request. What then works is
+remembered in `Learnt`, so that later calls get it right at once.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from ..backends.base import Backend
+from ..backends.chat_template import lost_prompt
+from ..errors import BackendError, BadReplyError, ContextOverflowError, ParameterError
+from ..prompts.messages import Fit, Reply, Request
+from ..prompts.tasks import Task
+from ..prompts.thoughts import without_thoughts
+from ..prompts.tokens import estimate_tokens, fewest_tokens
+from .model_state import Learnt
+
+Send = Callable[[Request, int], Awaitable[Reply]]
+"""Sends a request of about that many tokens."""
+
+_MOST_REQUESTS = 8
+_CHATTING_TOKENS = 512
+_THINKING_TOKENS = 8192
+_MOST_LOGPROB_MISSES = 3
+_ESTIMATE_MARGIN = 1.15
+_TEMPLATE_TOKENS = 50
+_PLACEHOLDER_TOKENS = 12
+_SMALLEST_CUT = 250
+"""No server cuts a prompt to less, but some report a small fixed number as their usage."""
+
+
+class Attempts:
+    """The requests that one task takes."""
+
+    def __init__(self, backend: Backend, task: Task[Any], learnt: Learnt, send: Send) -> None:
+        self._backend, self._task, self._learnt, self._send = backend, task, learnt, send
+        thinks = backend.thinks or learnt.thinks
+        self._refused = learnt.refused
+        self._prompt_tokens = learnt.prompt_tokens
+        self._extra = learnt.extra_output.get(type(task), _THINKING_TOKENS if thinks else 0)
+        self._first_extra = self._extra
+        self._most_extra = _THINKING_TOKENS
+        self._logprobs = backend.gives_logprobs and learnt.logprob_misses < _MOST_LOGPROB_MISSES
+        self._suspect: tuple[Reply, int, int] | None = None
+        """A reply whose prompt seemed cut, the server's count, and the fewest that we expected."""
+
+    async def run(self) -> Reply:
+        failure: BackendError = BadReplyError("the model's answer was cut off")
+        for _ in range(_MOST_REQUESTS):
+            request, size = await self._fitted_request()
+            try:
+                reply = self._of_whole_prompt(request, await self._send(request, size))
+            except ParameterError as error:
+                failure = error
+                self._refused |= error.refused
+                self._extra = self._most_extra if error.thinks else self._extra
+            except ContextOverflowError as error:
+                failure = error
+                if self._extra > _CHATTING_TOKENS:  # The room for the reply may be what overflows.
+                    self._extra = self._most_extra = self._extra // 4
+                else:
+                    self._shrink(request, 0.6)
+            else:
+                if reply is None:
+                    failure = ContextOverflowError("the server silently cuts the prompt")
+                elif self._is_usable(request, reply):
+                    self._remember()
+                    return reply
+        raise failure
+
+    async def _fitted_request(self) -> tuple[Request, int]:
+        """A request that leaves its reply room in the context, and its size."""
+        backend = self._backend
+        while True:
+            known = _context_of(backend)
+            fit = Fit(
+                prompt_tokens=self._prompt_tokens,
+                extra_output=min(self._extra, known // 4) if known else self._extra,
+                logprobs=self._logprobs and "logprobs" not in self._refused,
+            )
+            request = replace(self._task.request(fit), refused=self._refused)
+            estimate = estimate_tokens(request.text)
+            counted = await backend.count_tokens(request)
+            context = _context_of(backend)
+            if context != known:  # Counting has told us the context.
+                continue
+            size = counted or estimate * _ESTIMATE_MARGIN
+            if not context or size + request.max_tokens <= context:
+                return request, counted or estimate
+            self._shrink(request, 0.98 * (context - request.max_tokens) / size)
+
+    def _shrink(self, request: Request, factor: float) -> None:
+        estimate = estimate_tokens(request.text)
+        self._prompt_tokens = int(min(estimate, self._prompt_tokens or estimate) * factor)
+
+    def _of_whole_prompt(self, request: Request, reply: Reply) -> Reply | None:
+        """A reply for which the model read all that was sent, going by the server's own count."""
+        learnt = self._learnt
+        if not (counted := reply.input_tokens):
+            return reply
+        fewest = fewest_tokens(request.text)
+        only_system = estimate_tokens(request.system or "") + _TEMPLATE_TOKENS
+        if _PLACEHOLDER_TOKENS < counted <= min(only_system, fewest / 2):
+            raise lost_prompt()
+        earlier, its_count, its_fewest = self._suspect or (None, 0, 0)
+        estimate = estimate_tokens(request.text)
+        is_low = counted < fewest or (counted < estimate and _is_usual_context_size(counted))
+        is_cut = counted in (its_count, learnt.cut_at) or (is_low and counted >= 0.98 * its_count)
+        if is_cut and counted >= _SMALLEST_CUT:
+            # Keep the longest prompt's figures: they show a cut most clearly.
+            self._suspect = reply, counted, max(fewest, its_fewest)
+            self._shrink(request, min(counted / _ESTIMATE_MARGIN / estimate, 0.75))
+            return None
+        if not earlier:
+            return reply
+        if counted / fewest > 1.1 * its_count / its_fewest:
+            learnt.cut_at, learnt.prompt_tokens = its_count, self._prompt_tokens
+            return reply
+        # The count fell in step with the prompt, so little or nothing had been cut.
+        return earlier if counted < fewest else reply
+
+    def _is_usable(self, request: Request, reply: Reply) -> bool:
+        """If it is not, prepares a request that may do better."""
+        learnt = self._learnt
+        if request.choices:
+            if self._task.is_answered(reply):
+                learnt.logprob_misses = 0
+                return True
+            # One odd first token says little; a reply with no probabilities at all says enough.
+            learnt.logprob_misses += 1 if reply.logprobs else _MOST_LOGPROB_MISSES
+            self._logprobs = False
+            return False
+        if not reply.truncated or self._task.is_answered(reply):
+            return True
+        # Only thought earns much room: a model that rambles would fill any.
+        wanted = _CHATTING_TOKENS if without_thoughts(reply.text).strip() else _THINKING_TOKENS
+        if (wanted := min(wanted, self._most_extra)) <= self._extra:
+            return True
+        self._extra = wanted
+        return False
+
+    def _remember(self) -> None:
+        """Only what led to a reply counts: a server's complaint may merely quote a passage."""
+        learnt = self._learnt
+        learnt.refused |= self._refused
+        if self._extra != self._first_extra:
+            learnt.extra_output[type(self._task)] = self._extra
+            if self._extra > _CHATTING_TOKENS and self._task.is_judgment:
+                learnt.thinks, learnt.logprob_misses = True, _MOST_LOGPROB_MISSES
+
+
+def _is_usual_context_size(tokens: int) -> bool:
+    """Ollama cuts a prompt to a power of two, plus the few tokens that it keeps of the start."""
+    return tokens >= 1024 and tokens - 2 ** (tokens.bit_length() - 1) <= 3
+
+
+def _context_of(backend: Backend) -> int | None:
+    limits = (backend.context, backend.profile.context, backend.served_context)
+    return min(filter(None, limits), default=None)

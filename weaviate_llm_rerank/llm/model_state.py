@@ -1,0 +1,84 @@
+"""What a reranker has learnt of a model from its replies, and who finds it out."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from ..breaker import Breaker
+from ..errors import SetupError
+
+_LIFETIME = 3600
+
+
+@dataclass
+class Learnt:
+    refused: frozenset[str] = frozenset()
+    """Parameters that the server does not take."""
+    thinks: bool = False
+    extra_output: dict[type, int] = field(default_factory=dict)
+    """For each kind of task, the tokens that replies have needed beyond the bare answer."""
+    logprob_misses: int = 0
+    """Replies in a row whose first token was not one of the choices."""
+    cut_at: int | None = None
+    """The size to which the server silently cuts a longer prompt."""
+    prompt_tokens: int | None = None
+    """The most that it then takes whole, by our estimate."""
+
+
+class ModelState:
+    """One for each backend of a reranker. The backend object itself is never changed."""
+
+    def __init__(self) -> None:
+        self.breaker = Breaker()
+        self.has_answered = False
+        self.usual_seconds = 0.0
+        self._learnt = Learnt()
+        self._expires = time.monotonic() + _LIFETIME
+        self._probed: set[bool] = set()
+        self._probes: dict[bool, asyncio.Future[SetupError | None]] = {}
+
+    def answered(self, seconds: float) -> None:
+        self.usual_seconds += (seconds - self.usual_seconds) * (0.2 if self.has_answered else 1)
+        self.has_answered = True
+        self.breaker.succeeded()
+
+    @property
+    def learnt(self) -> Learnt:
+        """Forgotten after an hour, since the model behind a name can change."""
+        self._forget_when_old()
+        return self._learnt
+
+    def _forget_when_old(self) -> None:
+        if time.monotonic() >= self._expires:
+            if self._learnt != Learnt():
+                self._probed.clear()
+            self._learnt, self._expires = Learnt(), time.monotonic() + _LIFETIME
+
+    @asynccontextmanager
+    async def probing(self, *, logprobs: bool, patience: float) -> AsyncIterator[None]:
+        """The first call to an unknown model runs alone. Others wait up to `patience` seconds.
+
+        Calls that want log-probabilities send other parameters, so they have a probe of their own.
+        """
+        self._forget_when_old()
+        probe = self._probes.get(logprobs)
+        if logprobs not in self._probed and probe is None:
+            self._probes[logprobs] = asyncio.get_running_loop().create_future()
+        elif probe:
+            await asyncio.wait([probe], timeout=patience)
+            if probe.done() and (mistake := probe.result()):
+                raise mistake
+        is_probe, mistake = probe is None, None
+        try:
+            yield
+            self._probed.add(logprobs)
+        except SetupError as error:
+            mistake = error
+            raise
+        finally:
+            if (is_probe or logprobs in self._probed) and (
+                waited_for := self._probes.pop(logprobs, None)
+            ):
+                waited_for.set_result(mistake)

@@ -1,0 +1,148 @@
+"""The options, declared once. Give them to `Reranker`, `wrap` or one call: the nearest wins."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from .editorial.rules import as_rules, load_rules
+from .editorial.rules.base import Rule
+from .errors import ConfigError, describe
+from .files.documents import Wanted
+from .llm.scheduler import OnError
+from .prompts.messages import Exchange
+from .prompts.tasks import Strictness
+from .report import Report
+from .stores.base import Cache
+from .strategies import STRATEGIES
+
+MAX_POOL = 10_000
+MAX_QUERY_CHARS = 32_000
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _rules(value: object) -> object:
+    return as_rules(load_rules(value) if isinstance(value, str | Path) else value or ())
+
+
+def _strategy(value: object) -> object:
+    if value not in (None, *STRATEGIES):
+        raise ValueError(f"must be one of {', '.join(map(repr, STRATEGIES))}")
+    return value
+
+
+def _prefilter(value: object) -> object:
+    if value is None or callable(value) or is_native(value):
+        return value
+    raise ValueError("must be a function (query, texts) -> scores, or Weaviate's Rerank(prop=...)")
+
+
+def is_native(prefilter: object) -> bool:
+    """Whether this is Weaviate's `Rerank`, told without the slow import of its client."""
+    return hasattr(prefilter, "prop")
+
+
+_Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Names = Annotated[Sequence[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
+
+
+@with_config(ConfigDict(extra="forbid", arbitrary_types_allowed=True))
+class Options(TypedDict, total=False):
+    properties: Annotated[_Names | None, BeforeValidator(_listed), Field(default=None)]
+    """The only properties that the model is shown. Dots reach into objects and references."""
+    candidates: Annotated[int | None, Field(default=None, ge=1, le=MAX_POOL)]
+    """Size of the pool fetched from Weaviate: 20, or the first page's `limit` if larger."""
+    when: Annotated[bool | Callable[[str], Any], Field(default=True)]
+    """Whether this query is worth the model."""
+    strategy: Annotated[str | None, PlainValidator(_strategy), Field(default=None)]
+    """The tournament, or pointwise for a model that cannot rank lists."""
+    window: Annotated[int, Field(default=20, ge=2, le=200)]
+    step: Annotated[int | None, Field(default=None, ge=1)]
+    """How far the sliding window moves: half a window."""
+    samples: Annotated[int | None, Field(default=None, ge=1, le=32)]
+    """Input orders for the deciding window: 2 in a tournament larger than a window, else 1."""
+    prefilter: Annotated[Any, PlainValidator(_prefilter), Field(default=None)]
+    """A cheap scorer that prunes the pool to one window first."""
+    passage_tokens: Annotated[int, Field(default=300, ge=16)]
+
+    instructions: Annotated[str | None, Field(default=None, max_length=MAX_QUERY_CHARS)]
+    rules: Annotated[
+        Sequence[Rule | Mapping[str, object]] | str | Path | None,
+        PlainValidator(_rules),
+        Field(default=()),
+    ]
+    guard: Annotated[int, Field(default=3, ge=0)]
+    """The most relevant passage stays within this many places. 0 turns the guard off."""
+    max_shift: Annotated[int, Field(default=10, ge=1)]
+    """The most places that recency, prefer and demote rules can move a passage."""
+    clock: Annotated[Callable[[], datetime | date], Field(default=_now)]
+    autocut: Annotated[bool, Field(default=False)]
+    min_results: Annotated[int, Field(default=0, ge=0)]
+    strictness: Annotated[Strictness, Field(default="normal")]
+    explain: Annotated[bool, Field(default=False)]
+
+    deadline: Annotated[_Seconds | None, Field(default=None)]
+    """Seconds for the whole call: the backend's default, which is 30 for a server."""
+    hedge: Annotated[_Seconds | None, Field(default=None)]
+    """Send a call again if it has had no answer after this many seconds."""
+    max_tokens: Annotated[int, Field(default=2_000_000, ge=0)]
+    """The most tokens, read and written, that one query may use."""
+    max_cost: Annotated[float | None, Field(default=None, ge=0)]
+    on_error: Annotated[OnError, Field(default="auto")]
+    cache: Annotated[Cache | None, Field(default=None)]
+    on_report: Annotated[Callable[[Report], Any] | None, Field(default=None)]
+    trace: Annotated[Callable[[Exchange], None] | None, Field(default=None)]
+    """Is given every prompt and reply. It runs on the shared loop, so it must be quick."""
+
+
+_OPTIONS = TypeAdapter(Options)
+NAMES = frozenset(Options.__annotations__)
+DEFAULTS = _OPTIONS.validate_python({})
+ANSWER_DEFAULTS: Options = DEFAULTS | {"autocut": True}
+
+
+def layered(base: Options, given: Mapping[str, object]) -> Options:
+    """`base`, with the checked values of `given` on top."""
+    try:
+        checked = cast(dict[str, object], _OPTIONS.validate_python(given))
+    except ValidationError as error:
+        raise ConfigError(f"option {describe(error, NAMES)}") from None
+    options = cast(Options, {**base, **{name: checked[name] for name in given}})
+    if (options.get("step") or 0) >= options.get("window", DEFAULTS["window"]):
+        raise ConfigError("step must be smaller than window, or no passage could climb")
+    return options
+
+
+def rules_of(options: Options) -> Sequence[Rule]:
+    """Checking has turned files and mappings into rules."""
+    return cast(Sequence[Rule], options["rules"])
+
+
+def paths_read_by(options: Options) -> list[str]:
+    """What the model is shown, and what rules look at."""
+    return [*(options["properties"] or ()), *(rule.property for rule in rules_of(options))]
+
+
+def columns_read_by(options: Options) -> Wanted:
+    """What a file of documents must hold."""
+    rules = rules_of(options)
+    dates = [rule.property for rule in rules if rule.reads_dates]
+    return Wanted(options["properties"] or (), [rule.property for rule in rules], dates)

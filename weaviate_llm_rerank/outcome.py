@@ -1,0 +1,24 @@
+"""What each stage of a query returns: its result, and its problems."""
+
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Problem(NamedTuple):
+    kind: Literal["failure", "repair", "remark"]
+    """Something is missing from the result; a reply was put right; or it is only worth knowing."""
+    message: str
+
+
+class Outcome(NamedTuple, Generic[T]):
+    value: T
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return any_failed(self.problems)
+
+
+def any_failed(problems: tuple[Problem, ...]) -> bool:
+    return any(problem.kind == "failure" for problem in problems)

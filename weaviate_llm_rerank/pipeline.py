@@ -1,0 +1,155 @@
+"""One query, from top to bottom. Every entry point ends up here.
+
+Each stage takes values, and returns its result with its problems. A stage that fails still returns
+the best that it has, and the report says what is missing. Documents are named by their position in
+the first stage's order.
+"""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
+
+from . import telemetry
+from .candidates import Candidate, PageRequest
+from .editorial.cut import cut
+from .editorial.effects import RuleEffects, effects_of
+from .editorial.guard import guarded
+from .options import rules_of
+from .outcome import Outcome, Problem, any_failed
+from .query import QueryContext
+from .rag.answers import cited_numbers, most_sources, write_answer
+from .rag.reasons import explain
+from .ranking.ordering import nothing_to_rank, rank
+from .ranking.paging import PartialRanking
+from .ranking.prefilter import prefilter
+from .rendering import at_first_pages_time, render
+from .report import Report, status_of
+from .results import Answer, Hit, Ranking
+from .runtime import in_thread
+
+T = TypeVar("T")
+
+Retrieve = Callable[[], Awaitable[Sequence[Candidate[T]]]]
+"""Runs the first stage."""
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    hits: list[Hit[T]] = field(default_factory=list)
+    dropped: list[Hit[T]] = field(default_factory=list)
+    is_judged: bool = False
+    is_cut: bool = False
+    guard_acted: bool = False
+
+
+async def rank_query(query: QueryContext, retrieve: Retrieve[T], wanted: PageRequest) -> Ranking[T]:
+    with query.running():
+        page, problems = await _rank_page(query, await retrieve(), wanted)
+        return Ranking(page.hits, await conclude(query, page, problems), page.dropped)
+
+
+async def answer_query(
+    query: QueryContext, retrieve: Retrieve[T], wanted: PageRequest, context_tokens: int
+) -> Answer[T]:
+    count = most_sources(context_tokens)
+    with query.running():
+        candidates = await retrieve()
+        page, problems = await _rank_page(query, candidates, wanted)
+        sources = [candidates[hit.index] for hit in page.hits[:count]]
+        text = await write_answer(query, [source.fields for source in sources], context_tokens)
+        cited = cited_numbers(text.value, len(sources))
+        problems += text.problems + cited.problems
+        if sources and not any_failed(problems):  # Even if there was nothing to rank.
+            page = replace(page, is_judged=True)
+        documents = [source.document for source in sources]
+        citations = {number: documents[number - 1] for number in cited.value}
+        return Answer(text.value, documents, citations, await conclude(query, page, problems))
+
+
+async def _rank_page(
+    query: QueryContext, candidates: Sequence[Candidate[T]], wanted: PageRequest
+) -> Outcome[Page[T]]:
+    options, fields = query.options, [candidate.fields for candidate in candidates]
+    size = min(wanted.pool, len(candidates))
+    query = await at_first_pages_time(query, fields[:size])
+
+    # What the rules will do is known first, since the model must rank as deep as they can reach.
+    effects = RuleEffects()
+    if rules := rules_of(options):
+        effects = await in_thread(effects_of, rules, fields[:size], query.now, options["max_shift"])
+    # A page past the pool needs the model only to learn where the cut falls.
+    needs_order = wanted.limit > 0 and (wanted.offset < size or options["autocut"])
+    depth = wanted.end + effects.lookahead if needs_order else 0
+
+    # Render each document as a passage.
+    passages, problems = await render(query, fields, options["passage_tokens"])
+    pool = passages[:size]
+
+    # Prefilter the pool, and have the model rank it.
+    ranking = PartialRanking.unjudged(list(range(size)))
+    if not (problems := problems or nothing_to_rank(query, pool, depth)):
+        shortlist, problems = await prefilter(query, pool)
+        ranking, ranking_problems = await rank(query, pool, shortlist, depth)
+        problems += ranking_problems
+
+    # Apply the rules, then the guard. A short first page tightens the guard, for later pages too.
+    irrelevant = ranking.irrelevant - effects.pinned.keys()
+    ruled = effects.applied_to(ranking.order, ranking.first_order, irrelevant)
+    places = min(options["guard"], wanted.offset or wanted.limit)
+    order = guarded(ruled, ranking.leaders, irrelevant, effects, places)
+    guard_acted = order != ruled
+
+    # Cut, but never after a failure: what the model did not read is not known to be irrelevant.
+    is_cut = options["autocut"] and ranking.is_judged and not any_failed(problems)
+    if is_cut:
+        order, dropped = cut(order, irrelevant, options["min_results"])
+    else:
+        order, dropped = order + list(range(size, len(candidates))), []
+
+    # Take the page, and explain it.
+    shown, reasons = order[wanted.offset : wanted.end], dict[int, str]()
+    if options["explain"] and ranking.is_judged and shown:
+        by_place, reason_problems = await explain(query, [passages[position] for position in shown])
+        reasons = {shown[place]: reason for place, reason in by_place.items()}
+        problems += reason_problems
+
+    def hits(positions: list[int], first_rank: int) -> list[Hit[T]]:
+        return [
+            Hit(
+                index=position,
+                document=candidates[position].document,
+                rank=place,
+                rules=tuple(effects.names.get(position, ())),
+                reason=reasons.get(position),
+                passage=passages[position],
+            )
+            for place, position in enumerate(positions, first_rank)
+        ]
+
+    kept, left_out = hits(shown, wanted.offset + 1), hits(dropped, len(order) + 1)
+    return Outcome(Page(kept, left_out, ranking.is_judged, is_cut, guard_acted), problems)
+
+
+async def conclude(query: QueryContext, page: Page[T], problems: Sequence[Problem]) -> Report:
+    """Stop any call that is still running, and report."""
+    scheduler, usage = query.scheduler, query.scheduler.usage
+    scheduler.close()
+    lacks_cut = query.options["autocut"] and not page.is_cut
+    status, reason = status_of(problems, is_judged=page.is_judged, lacks_cut=lacks_cut)
+    report = Report(
+        status=status,
+        reason=reason,
+        calls=len(usage),
+        rounds=scheduler.rounds,
+        input_tokens=sum(call.input_tokens for call in usage),
+        output_tokens=sum(call.output_tokens for call in usage),
+        tokens_estimated=any(call.estimated for call in usage),
+        cost=sum((call.cost for call in usage), 0.0) if query.resources.is_priced else None,
+        seconds=time.monotonic() - scheduler.started,
+        cached=status in ("ok", "repaired") and not usage,
+        guard_acted=page.guard_acted,
+        cut=page.is_cut,
+    )
+    await telemetry.publish(report, query.options["on_report"], scheduler.remaining)
+    return report

@@ -1,0 +1,80 @@
+"""All that one query may use. It is fixed when the query starts."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from . import telemetry
+from .backends.base import Backend
+from .candidates import check_query
+from .errors import ConfigError
+from .llm.budgets import PeriodBudget, QueryBudget
+from .llm.call import CallLimits
+from .llm.scheduler import CallScheduler, SharedCalls
+from .options import DEFAULTS, Options
+from .plan import RankingPlan
+from .stores.memory import MemoryCache
+from .values import as_moment
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What all of a reranker's queries share."""
+
+    backend: Backend
+    judge: Backend | None
+    calls: SharedCalls
+    budget: PeriodBudget | None
+    text_cache: MemoryCache = field(default_factory=MemoryCache)
+    """For what may quote a passage, and so must stay in this process."""
+
+    @property
+    def backends(self) -> list[Backend]:
+        return [self.backend, self.judge] if self.judge else [self.backend]
+
+    @property
+    def is_priced(self) -> bool:
+        return all(backend.price for backend in self.backends)
+
+    def plan(self, given: Options) -> RankingPlan:
+        options = DEFAULTS | given
+        if options["max_cost"] is not None and not self.is_priced:
+            raise ConfigError("max_cost needs a price: give the backend price=Price(...)")
+        return RankingPlan.resolve(self.backend, self.judge, options)
+
+
+@dataclass(frozen=True)
+class QueryContext:
+    text: str
+    options: Options
+    plan: RankingPlan
+    now: datetime
+    scope: object
+    """The collection and tenant. Cache entries are never shared across them."""
+    scheduler: CallScheduler
+    resources: Resources
+
+    @classmethod
+    def start(
+        cls, resources: Resources, given: Options, text: str, scope: object = None
+    ) -> "QueryContext":
+        """The deadline runs from here."""
+        check_query(text)
+        options = DEFAULTS | given
+        if (now := as_moment(options["clock"]())) is None:
+            raise ConfigError("clock must return a datetime or a date")
+        caps = QueryBudget(options["max_tokens"], options["max_cost"])
+        scheduler = CallScheduler(
+            resources.calls,
+            CallLimits(caps, resources.budget, options["hedge"], options["trace"]),
+            seconds=options["deadline"] or max(backend.deadline for backend in resources.backends),
+            on_error=options["on_error"],
+            shares_calls=options["cache"] is not None,
+        )
+        return cls(text, options, resources.plan(options), now, scope, scheduler, resources)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with telemetry.span("llm_rerank"), closing(self.scheduler):
+            yield

@@ -1,0 +1,1 @@
+"""Ask the model for prose about the hits: reasons and answers."""

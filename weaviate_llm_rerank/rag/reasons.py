@@ -1,0 +1,44 @@
+"""Ask for a one-line reason for each hit of a page."""
+
+from collections.abc import Sequence
+
+from ..judgments import Window
+from ..outcome import Outcome, Problem
+from ..prompts.passages import Passage
+from ..prompts.writing_tasks import ExplainTask
+from ..query import QueryContext
+from ..rendering import prompt_inputs
+from ..stores.caching import Entry, cached, digest
+
+_PER_CALL = 5
+"""Writing is what takes time, so several short calls beat one long one."""
+
+
+class _Reasons(Entry, frozen=True):
+    by_place: dict[int, str]
+
+
+async def explain(query: QueryContext, passages: Sequence[Passage]) -> Outcome[dict[int, str]]:
+    """Reasons by place on the page."""
+    inputs, places = prompt_inputs(query, passages), tuple(range(len(passages)))
+    backend, spec = query.plan.preference or query.plan.writer
+
+    async def ask() -> Outcome[_Reasons | None]:
+        windows = [Window(places[start : start + _PER_CALL]) for start in places[::_PER_CALL]]
+        replies, problems = await query.scheduler.round(
+            [(backend, ExplainTask(inputs, spec, window)) for window in windows]
+        )
+        reasons = {place: why for reply in replies for place, why in (reply or {}).items()}
+        if len(reasons) < len(places):
+            problems += (Problem("repair", "the model left out a reason"),)
+        return Outcome(_Reasons(by_place=reasons), problems)
+
+    found, problems = await cached(
+        query.resources.text_cache if query.options["cache"] else None,
+        digest(inputs.digest, backend.name, spec),
+        _Reasons,
+        fits=lambda entry: len(entry.by_place) == len(places),
+        compute=ask,
+        deadline=query.scheduler.deadline,
+    )
+    return Outcome(found.by_place if found else {}, problems)

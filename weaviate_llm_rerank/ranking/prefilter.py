@@ -1,0 +1,86 @@
+"""Order a pool by a cheap scorer, before the model sees any of it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import FiniteFloat, ValidationError
+
+from ..errors import BackendError, BadReplyError, DeadlineError
+from ..options import is_native
+from ..outcome import Outcome
+from ..prompts.passages import Passage
+from ..query import QueryContext
+from ..runtime import call_user
+from ..stores.caching import Entry, cached, digest
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    order: list[int]
+    """The whole pool, best first."""
+    size: int
+    """How many of them go to the model."""
+
+
+class _Scores(Entry, frozen=True):
+    scores: list[FiniteFloat]
+
+
+async def prefilter(query: QueryContext, pool: Sequence[Passage]) -> Outcome[Shortlist]:
+    """Without a prefilter, or if it fails, the model gets the whole pool."""
+    scorer, window = query.options["prefilter"], query.options["window"]
+    order = list(range(len(pool)))
+    if not scorer or is_native(scorer):  # Weaviate's own has already ordered the pool.
+        return Outcome(Shortlist(order, window if scorer else len(pool)))
+    texts, name = [passage.plain for passage in pool], getattr(scorer, "name", None)
+
+    async def score() -> Outcome[_Scores | None]:
+        try:  # The model needs some of the time too.
+            return Outcome(
+                await _score(scorer, query.text, texts, query.scheduler.remaining * 2 / 3)
+            )
+        except BackendError as error:
+            has_worked = getattr(scorer, "has_worked", True)
+            return Outcome(None, (query.scheduler.failure(error, has_worked=has_worked),))
+
+    found, problems = await cached(
+        query.options["cache"] if name else None,
+        digest("prefilter", name, query.text, texts),
+        _Scores,
+        fits=lambda entry: len(entry.scores) == len(texts),
+        compute=score,
+        deadline=query.scheduler.deadline,
+    )
+    if not found:
+        return Outcome(Shortlist(order, len(pool)), problems)
+    return Outcome(Shortlist(sorted(order, key=lambda n: -found.scores[n]), window))
+
+
+async def _score(
+    scorer: Callable[..., Any], query: str, texts: list[str], seconds: float
+) -> _Scores:
+    # Our own prefilters have `ascore`, which runs on the shared loop and can be cancelled.
+    work = (
+        scorer.ascore(query, texts)
+        if hasattr(scorer, "ascore")
+        else call_user(scorer, query, texts)
+    )
+    try:
+        async with asyncio.timeout(seconds):
+            found = _Scores(scores=(scores := [float(score) for score in await work]))
+    except TimeoutError:
+        raise DeadlineError("the prefilter ran out of time") from None
+    except ValidationError:
+        raise BadReplyError("the prefilter gave a score that is not a finite number") from None
+    except BackendError:
+        raise
+    except Exception as error:
+        raise BackendError(f"the prefilter raised {type(error).__name__}") from error
+    if len(scores) != len(texts):
+        raise BadReplyError(f"the prefilter gave {len(scores)} scores for {len(texts)} texts")
+    # A user's function may count words, and tie. A model that ties has not read the texts.
+    if hasattr(scorer, "ascore") and len(set(scores)) == 1 < len(set(texts)):
+        raise BadReplyError("the prefilter gave every passage the same score")
+    return found

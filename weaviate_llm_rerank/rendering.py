@@ -1,0 +1,70 @@
+"""Turn a query's candidates into the passages that the model reads."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from pydantic import AwareDatetime
+
+from .candidates import Document
+from .options import rules_of
+from .outcome import Outcome
+from .prompts.excerpt import query_terms
+from .prompts.passages import Passage, PassageRenderer, escape, has_dates
+from .prompts.tasks import PromptInputs
+from .query import QueryContext
+from .runtime import in_thread
+from .stores.caching import Entry, cached, digest
+
+
+class _Moment(Entry, frozen=True):
+    now: AwareDatetime
+
+
+async def at_first_pages_time(query: QueryContext, documents: Sequence[Document]) -> QueryContext:
+    """Ages and recency rules change with the clock, so for an hour all pages use the first's."""
+    options, properties = query.options, query.options["properties"] or ()
+    if not (
+        query.plan.preference
+        or any(rule.reads_dates for rule in rules_of(options))
+        or (
+            properties and await in_thread(lambda: any(has_dates(d, properties) for d in documents))
+        )
+    ):
+        return query
+
+    async def present() -> Outcome[_Moment | None]:
+        return Outcome(_Moment(now=query.now))
+
+    moment, _ = await cached(
+        options["cache"],
+        digest("now", query.scope, query.text, query.plan.identity, properties),
+        _Moment,
+        fits=lambda first: abs(query.now - first.now) < timedelta(hours=1),
+        compute=present,
+        deadline=query.scheduler.deadline,
+    )
+    return replace(query, now=moment.now) if moment else query
+
+
+async def render(
+    query: QueryContext, documents: Sequence[Document], tokens: int
+) -> Outcome[list[Passage]]:
+    """In a thread, so that long documents hold up no other query. Stops at the deadline."""
+    properties, profile = query.options["properties"] or (), query.resources.backend.profile
+    renderer = PassageRenderer(
+        query.text, properties, query.now, tokens, fixes_encoding=profile.titled
+    )
+    passages = await in_thread(
+        lambda: [renderer.render(doc) for doc in documents if query.scheduler.remaining > 0]
+    )
+    if missing := len(documents) - len(passages):
+        return Outcome(passages + [Passage("")] * missing, (query.scheduler.out_of_time(),))
+    return Outcome(passages)
+
+
+def prompt_inputs(query: QueryContext, passages: Sequence[Passage]) -> PromptInputs:
+    today = query.now.date()
+    shown_day = today if query.plan.preference else None
+    key = digest(query.scope, query.text, [passage.line() for passage in passages], shown_day)
+    return PromptInputs(escape(query.text), query_terms(query.text), passages, today, key)

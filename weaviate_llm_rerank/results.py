@@ -1,0 +1,125 @@
+"""The result of a query, and how it prints."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Generic, TypeVar, overload
+
+from .prompts.passages import Passage
+from .report import Report
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+D = TypeVar("D")
+
+_PREVIEW_CHARS = 120
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit(Generic[D]):
+    index: int
+    """The document's position in what was given, from 0."""
+    document: D
+    rank: int
+    """Its new place in the whole order, from 1."""
+    rules: tuple[str, ...] = ()
+    """The rules that touched it."""
+    reason: str | None = None
+    """The model's reason, with `explain=True`."""
+    passage: Passage = field(default=Passage(""), repr=False, compare=False)
+    """What the model was shown of it."""
+
+    @property
+    def preview(self) -> str:
+        text = self.passage.plain
+        return text if len(text) <= _PREVIEW_CHARS else f"{text[: _PREVIEW_CHARS - 3]}..."
+
+    @property
+    def first_stage_rank(self) -> int:
+        return self.index + 1
+
+    @property
+    def score(self) -> float:
+        """1 / rank. It restates the order, and is no measure of relevance."""
+        return 1 / self.rank
+
+
+@dataclass(frozen=True)
+class Ranking(Sequence[Hit[D]]):
+    """Hits, best first."""
+
+    hits: list[Hit[D]]
+    report: Report
+    dropped: list[Hit[D]] = field(default_factory=list, repr=False)
+    """What autocut removed, once the end of the relevant hits has been found."""
+
+    @overload
+    def __getitem__(self, index: int) -> Hit[D]: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Hit[D]]: ...
+    def __getitem__(self, index: int | slice) -> Hit[D] | list[Hit[D]]:
+        return self.hits[index]
+
+    def __len__(self) -> int:
+        return len(self.hits)
+
+    def _columns(self) -> dict[str, list[str]]:
+        moves = [hit.first_stage_rank - hit.rank for hit in self]
+        columns = {
+            "Now": [str(hit.rank) for hit in self],
+            "Was": [str(hit.first_stage_rank) for hit in self],
+            "Move": [f"{move:+}" if move else "=" for move in moves],
+            "Passage": [hit.preview for hit in self],
+        }
+        why = ["; ".join(filter(None, [hit.reason, *hit.rules])) for hit in self]
+        return columns | {"Why": why} if any(why) else columns
+
+    def __rich__(self) -> "RenderableType":
+        from rich import box
+        from rich.console import Group
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        columns = self._columns()
+        for name in columns:
+            table.add_column(name, justify="left" if name in ("Passage", "Why") else "right")
+        for row in zip(*columns.values(), strict=True):
+            table.add_row(*map(Text, row))  # Text, so that a passage is never read as markup.
+        return Group(table if self else Text("No results."), Text(str(self.report), style="dim"))
+
+    def __str__(self) -> str:
+        from rich.console import Console
+
+        console = Console(color_system=None, force_jupyter=False)
+        with console.capture() as capture:
+            console.print(self)
+        return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: Sequence[str]) -> str:
+            return "".join(
+                f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in cells
+            )
+
+        columns = self._columns()
+        rows = [row("th", list(columns))]
+        rows += [row("td", cells) for cells in zip(*columns.values(), strict=True)]
+        caption = f"<caption>{html.escape(str(self.report))}</caption>"
+        return f"<table>{caption}<tr>{'</tr><tr>'.join(rows)}</tr></table>"
+
+
+@dataclass(frozen=True)
+class Answer(Generic[D]):
+    text: str | None
+    """`None` if the model gave no answer; the report says why."""
+    sources: list[D]
+    """What the model was shown, best first. `[1]` in the text is the first."""
+    citations: dict[int, D]
+    """The sources that the text cites, by number."""
+    report: Report
+
+    @property
+    def found(self) -> bool:
+        return bool(self.sources)

@@ -1,0 +1,1 @@
+"""Where cache entries and budget counters are kept."""
