@@ -121,7 +121,7 @@ def test_every_file_is_read_as_excel_and_notepad_save_it(command, saved, encodin
         ("q.txt", "why\nhow, and when\nquestion\ntext\n", 4),
         ("q.txt", "Question\nwhy, and how\nwhen\n", 2),
         ("q.tsv", "1\twhy\n2\tquestion\n3\thow\n", 3),
-        ("q.tsv", "q1\tquestion\nq2\thow\n", 2),
+        ("q.tsv", "a\tquestion\nb\thow\n", 2),
         ("q.txt", "Ours\nid\tquestion\n1\twhy\n", 1),
         ("q.csv", "question\nwhy\nquestion\n", 2),
     ],
@@ -130,9 +130,16 @@ def test_a_query_is_never_taken_for_a_header(saved, name, content, count):
     assert len(read_queries(saved(name, content))) == count
 
 
-def test_sentences_with_commas_are_not_a_table(command):
-    lines = ["Well, 1,000 came", "Rain, they said", "Some words, text", "So, it ends"]
-    out = command("rerank", "q", "--json", stdin="\n".join(lines))[1]
+@pytest.mark.parametrize(
+    ("lines", "flags"),
+    [
+        (["Well, 1,000 came", "Rain, they said", "It ends", "Rovers won"], []),
+        (["It ends", "We call, text, or write", "Rovers won, finally", "Rain, wind, snow"], []),
+        (["one", "two, they said", "text", "three"], ["-p", "text"]),
+    ],
+)
+def test_sentences_are_not_a_table(command, lines, flags):
+    out = command("rerank", "q", "--json", *flags, stdin="\n".join(lines))[1]
     assert [hit["document"]["text"] for hit in json.loads(out)["results"]] == lines
 
 
@@ -142,6 +149,7 @@ def test_sentences_with_commas_are_not_a_table(command):
         (["2020-01-05", "5/1/2019", "12/31/2026"], "2019-05-01"),
         (["2020-01-05", "5/1/2019", "31/12/2026"], "2019-01-05"),
         (["TBD", "5.1.19 14:30", "31.12.26"], "2019-01-05"),
+        (["0000-00-00", "Sat 5/1/2019", "10:30 31/12/2026"], "2019-01-05"),
         (["", "Jan 5, 2019", "2026/12/31"], "2019-01-05"),
         (["2020-01-05", "5/1/2019", "2026-12-31"], "line 3: day '5/1/2019' could have"),
         (["31/1/2020", "5/1/2019", "12/31/2026"], "line 3: day '5/1/2019' could have"),

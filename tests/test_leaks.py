@@ -87,7 +87,7 @@ def test_every_mix_of_file_environment_and_flags(
 ):
     monkeypatch.delenv("RERANK_BASE_URL")
     monkeypatch.delenv("RERANK_MODEL")
-    section = {"name": "m", **filed}
+    section = {"name": "gpt-next", **filed}
     if has_keys:  # Each is the key of the server that is named beside it.
         section["api_key_variable"] = "FILED_KEY"
         monkeypatch.setenv("FILED_KEY", key_of(host_of(filed or {"provider": "openai"})))
@@ -119,6 +119,11 @@ def test_every_mix_of_file_environment_and_flags(
             "--provider ollama --model m",
             ("localhost:11434", "none"),
         ),
+        (
+            {"base_url": "https://a.test/v1"},
+            "--provider ollama --model b",
+            ("localhost:11434", "none"),
+        ),
         ({"base_url": "https://a.test/v1"}, "--provider vllm", ("a.test", key_of(HOSTS["vllm"]))),
     ],
 )
@@ -138,6 +143,7 @@ def test_self_hosted_providers_in_a_mix(
         ({"provider": "openai", "base_url": "https://j.test/v1"}, ("j.test", "none")),
         ({"base_url": "https://j.test/v1", "api_key_variable": "JUDGE"}, ("j.test", "judge")),
         ({"name": "gpt-6-sol"}, ("api.openai.com", key_of("api.openai.com"))),
+        ({"name": "gpt-6-sol", "api_key_variable": "JUDGE"}, None),
         ({}, None),
     ],
 )
@@ -240,6 +246,11 @@ def test_only_the_named_columns_of_a_table_are_sent(
         ("id,body,email\n1,a,private\n2,b,private", []),
         ("id, body, email\n1, a, private\n2, b, private", ["-p", "text"]),
         ('1,"a, b",private\n2,b,private', ["-p", "text"]),
+        ("id, body, email\n1, a, private\n2, b, private", []),
+        ('id,body,email\n1,"' + "line\n" * 30 + '",private', []),
+        ("id  text  email\n1   a     private", ["-p", "text"]),
+        ("- id: 1\n  text: a\n  email: private", ["-p", "text"]),
+        ('Found:\n{"text": "a", "email": "private"}', ["-p", "text"]),
         ("1\ta\tprivate\n2\tb\tprivate", []),
         ("{'text': 'a', 'email': 'private'}\n{'text': 'b', 'email': 'private'}", ["-p", "text"]),
     ],
@@ -252,3 +263,24 @@ def test_a_table_without_the_column_is_refused(command, model, content, flags):
 def test_a_column_of_a_similar_name_is_not_sent(command, model):
     command("rerank", "q", stdin='{"text": "a", "_text": "private"}\n{"text": "b"}')
     assert model.requests and "private" not in str(model.requests)
+
+
+def test_two_stray_quotation_marks_do_not_join_rows(command, model):
+    command("rerank", "q", stdin='id\ttext\temail\n1\t"Strike\tprivate\n2\t6 ft 2"\tprivate\n')
+    assert model.requests and "private" not in str(model.requests)
+
+
+def test_a_command_sends_only_openais_own_models_there_by_default(command, sent, monkeypatch):
+    monkeypatch.delenv("RERANK_BASE_URL")
+    code, _, err = command("rerank", "q", "--model", "command-r", stdin="a\nb")
+    assert (code, sent()) == (2, set()) and "say where 'command-r'" in err
+
+
+def test_a_providers_variable_in_a_file_stays_with_that_provider(
+    command, sent, monkeypatch, tmp_path
+):
+    monkeypatch.delenv("RERANK_BASE_URL")
+    monkeypatch.delenv("RERANK_MODEL")
+    (tmp_path / "c.toml").write_text('[model]\napi_key_variable = "OPENAI_API_KEY"')
+    command("rerank", "q", "--config", "c.toml", "--provider", "groq", "--model", "m", stdin="a\nb")
+    assert sent() == {("api.groq.com", key_of("api.groq.com"))}

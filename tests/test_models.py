@@ -271,6 +271,7 @@ def test_an_overflow_is_known_in_any_servers_words(model, backend, words):
         ("The crews are back at work after a long strike. ", 4.4),
         ("Die Fährgesellschaft veröffentlichte überraschend Fahrplanänderungen. ", 3),
         ("渡轮工人在长时间罢工之后恢复了工作。", 0.85),
+        ("渡轮工人在长时间罢工之后恢复了工作。", 0.5),
         ("Паромные экипажи вернулись на работу после забастовки. ", 2.8),
     ],
 )
@@ -292,6 +293,20 @@ def test_a_silently_cut_prompt_is_refitted_to_what_the_server_read(
         ranking = reranker.rerank(query, pool, 3, passage_tokens=per_passage)
         assert (indexes(ranking), ranking.report.status) == (best_first(shuffled(20))[:3], "ok")
     assert cut[0] and ranking.report.calls == 1 and ranking.report.input_tokens > 1000
+
+
+def test_a_round_count_by_chance_shrinks_no_later_prompt(model, backend):
+    reranker, pool = Reranker(backend), [f"worth={n} {'word ' * 99}" for n in range(20)]
+    model.script(*(completion("[1]", usage={"prompt_tokens": count}) for count in (2049, 2000 - 9)))
+    assert [reranker.rerank(query, pool, 1).report.calls for query in "qr"] == [2, 1]
+    assert len(prompt_of(model.requests[2])) == len(prompt_of(model.requests[0]))
+
+
+@pytest.mark.parametrize(("name", "provider"), [("gpt-4o", None), ("m", "vllm")])
+def test_one_call_finds_a_known_models_cap_on_probabilities(model, name, provider):
+    model.respond = strict(off={})
+    reranker = Reranker(OpenAIBackend(name, base_url=model.url, provider=provider))
+    assert reranker.rerank("q", documents(WORTHS[:40]), strategy="pointwise").report.calls == 41
 
 
 def test_a_slight_cut_shows_by_its_round_size(model, backend):
@@ -389,6 +404,6 @@ def test_the_recommended_model_is_named_once_and_is_known():
     root = Path(__file__).parent.parent
     (name,) = re.findall(r'OpenAIBackend\("([^"]+)"', (root / "README.md").read_text("utf-8"))
     backend = OpenAIBackend(name)
-    assert backend.price and not (backend.needs_probe or backend.thinks)
+    assert backend.price and not (backend.needs_probe(logprobs=False) or backend.thinks)
     pages = [p for folder in ("docs", "docker", "examples") for p in (root / folder).glob("*.*")]
     assert [page.name for page in pages if re.search(r"gpt-\d", page.read_text("utf-8"))] == []

@@ -68,13 +68,14 @@ class ModelConfig(_Server):
             if self.base_url or is_other_model or self.provider == "local" or self._is_hosted:
                 stale.add("provider")
         elif provider and not url and self.base_url:
-            # A provider alone describes the URL, unless that is known to be someone else's.
+            # A provider alone describes the URL, unless that is another provider's or model's.
             former = owner_of(self.base_url) or self.provider
-            if former not in (None, "generic", provider):
+            if former != provider and (former not in (None, "generic") or is_other_model):
                 stale.add("base_url")
         new = ModelConfig(**{name: v for name, v in self if name not in stale} | changes)
         new._withheld = self._withheld
-        if new.address != self.address and (self.base_url or self.provider or self.name):
+        owned = self.api_key_variable in {each.key_variable for each in PROVIDERS.values()} - {None}
+        if new.address != self.address and (self.base_url or self.provider or self.name or owned):
             new.api_key_variable = None
             if self.provider == "vllm" and not provider:
                 new.withhold("VLLM_API_KEY")
@@ -88,6 +89,14 @@ class ModelConfig(_Server):
     @property
     def _is_hosted(self) -> bool:
         return self.provider in PROVIDERS and bool(PROVIDERS[self.provider].domains)
+
+    @property
+    def _names_server(self) -> bool:
+        return bool(self.base_url or self.provider or os.environ.get("OPENAI_BASE_URL"))
+
+    @property
+    def _is_openais(self) -> bool:
+        return bool(re.match(r"(chat)?gpt-|o\d|ft:", self.name or ""))
 
     def backend(self, default_key_variable: str) -> Backend:
         profile = choose_profile(self.name or "", self.profile)
@@ -112,6 +121,8 @@ class ModelConfig(_Server):
             return VLLMBackend(*names, **given)
         if not self.name:
             raise ConfigError("name the model, with --model or RERANK_MODEL")
+        if not (self._names_server or self._is_openais):
+            raise ConfigError(f"say where {self.name!r} is served: give its base URL or provider")
         return OpenAIBackend(self.name, provider=self.provider, **given)
 
 
@@ -213,8 +224,10 @@ class Config(_Section):
     def judge_backend(self) -> Backend | None:
         if not (judge := self.judge):
             return None
-        # Beside a model that is elsewhere, only one of OpenAI's own is meant to default to OpenAI.
-        is_openais = re.match(r"gpt-|o\d|ft:", judge.name or "")
+        # Azure and gateways serve OpenAI's names too, so OpenAI is the default only beyond doubt.
+        variable = judge.api_key_variable or "RERANK_JUDGE_API_KEY"
+        has_other_key = variable != "OPENAI_API_KEY" and variable in os.environ
+        is_openais = judge._is_openais and not (self.model._is_openais or has_other_key)
         is_chat = judge.name and choose_profile(judge.name, judge.profile) is CHAT
         is_placed = judge.base_url or judge.provider or self.model.address == judge.address
         if is_chat and not (is_placed or is_openais):

@@ -36,8 +36,6 @@ class Backend(ABC):
     gives_logprobs: bool = False
     thinks: bool = False
     """The model thinks before it answers, so each call gets room for that."""
-    needs_probe: bool = False
-    """The model's quirks are unknown, so the first call goes ahead of the others."""
     deadline: float = 30.0
     """The default for the `deadline` option."""
     max_concurrency: int = 64
@@ -57,6 +55,10 @@ class Backend(ABC):
     async def count_tokens(self, request: Request) -> int | None:
         """The request's true size, if the backend can tell."""
         return None
+
+    def needs_probe(self, *, logprobs: bool) -> bool:
+        """Whether the first such call should go ahead of the others, to find the model's quirks."""
+        return False
 
     @property
     def served_context(self) -> int | None:

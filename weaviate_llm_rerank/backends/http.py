@@ -20,6 +20,7 @@ _OVERFLOW = re.compile(
     r"maximum (context|model|prompt|allowed|allowed input) length|context[ _](length|window|size)"
     r"|context limit|(prompt|input)[ _](is )?too[ _]long|too many input tokens|reduce the length"
     r"|exceeds the maximum number of tokens|input tokens exceed|while limit is \d"
+    r"|allowed token size|model token limit|range of input length"
     r"|`max_new_tokens` must be|`inputs` must have less than"
     r"|max_\w*tokens\W.{0,30}(too large|less than|> \d)"
 )

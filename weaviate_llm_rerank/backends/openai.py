@@ -94,8 +94,6 @@ class OpenAIBackend(Backend):
         self.price = price or (None if known.self_hosted else list_price(model, address.url))
         self.gives_logprobs = self._dialect.model.top_logprobs > 0
         self.thinks = self._dialect.model.thinks
-        # vLLM takes all our fields, and has thinking turned off.
-        self.needs_probe = not self._dialect.model.is_known and address.provider != "vllm"
         self.uses_caller_loop = isinstance(client, openai.AsyncOpenAI)
         _ = self._client  # Loading certificates is slow, so keep it out of the first deadline.
 
@@ -104,6 +102,11 @@ class OpenAIBackend(Backend):
         if self._given_client is not None:
             return self._given_client.with_options(max_retries=0)
         return connect(self, self._address.url.rstrip("/"), self._address.key)
+
+    def needs_probe(self, *, logprobs: bool) -> bool:
+        # Accounts and gateways differ in the log-probabilities that they allow, for any model.
+        is_known = self._dialect.model.is_known or self._address.provider == "vllm"
+        return not is_known or (logprobs and self.gives_logprobs)
 
     async def complete(self, request: Request) -> Reply:
         if not (self._address.is_named or self._address.key):  # It could only be refused.

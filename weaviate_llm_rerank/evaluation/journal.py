@@ -71,12 +71,21 @@ class Setup:
 
     def could_have_given(self, entry: Entry) -> bool:
         """Version 1 did not record the limits. One that was never near cannot have mattered."""
-        limits = self.in_force
+        limits, sections = self.in_force, filter(None, (self.config.model, self.config.judge))
+        is_capped = limits["max_cost"] is not None or limits["max_tokens"] != DEFAULTS["max_tokens"]
         return (
             entry.seconds < (limits["deadline"] or 0)
             and 2 * entry.tokens <= limits["max_tokens"]
             and (limits["max_cost"] is None or 2 * (entry.cost or 0) <= limits["max_cost"])
-            and not any(backend.profile in _REWORDED for backend in self.backends)
+            # Room to think counts against a cap, however little of it is used.
+            and not any(
+                each.profile in _REWORDED or (is_capped and each.thinks) for each in self.backends
+            )
+            # It sent the calls for these providers to OpenAI's address.
+            and all(
+                each.base_url or each.provider in (None, "openai", "vllm", "local")
+                for each in sections
+            )
         )
 
     @cached_property

@@ -1,7 +1,6 @@
 """Read queries, judgments and runs in BEIR's, TREC's or a spreadsheet's form."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -63,8 +62,8 @@ def _has_header(text: str, needs: Columns) -> bool:
         return False
     is_first = header.line == next(lines_of(text))[0]
     with_id = find_header(text, [*needs, ("id", *_QUERY_ID, *DOCUMENT_ID)])
-    first_cell = text.lstrip().partition(header.delimiter)[0]
-    return bool(with_id) or (is_first and "\t" in text and not re.search(r"\d", first_cell))
+    first_cell = column_key(text.lstrip().partition(header.delimiter)[0])
+    return bool(with_id) or (is_first and "\t" in text and first_cell in map(column_key, needs[-1]))
 
 
 def _unquoted(cell: str) -> str:

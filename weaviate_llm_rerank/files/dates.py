@@ -17,12 +17,12 @@ _LONGEST = 80
 
 
 def with_iso_dates(path: Path, lines: Sequence[int], rows: list[Row], column: str) -> list[Row]:
-    """Copies of `rows`. A value without a digit, such as "TBD", is left to count as missing."""
+    """Copies of `rows`. A placeholder, such as "TBD" or 0000-00-00, counts as missing."""
     read = cache(_read)
     line_of: dict[str, int] = {}
     for line, row in zip(lines, rows, strict=True):
         for value in values_at(row, column):
-            if not as_moment(value) and re.search(r"\d", str(value)):
+            if not as_moment(value) and re.search(r"[1-9]", str(value)):
                 line_of.setdefault(str(value), line)
 
     def refuse(text: str, problem: str) -> InputError:
@@ -61,8 +61,9 @@ def _read(text: str) -> dict[str, datetime]:
                 return {}  # The parser filled in the year or the month.
     except (ValueError, OverflowError):
         return {}
-    numbers = re.match(r"\s*(\d{1,2})[-./ ]+(\d{1,2})[-./ ]+\d", text)
-    if _YEAR_FIRST.match(text) or not numbers or int(numbers[1]) == int(numbers[2]):
+    numbers = re.search(r"(?<![\d:./-])(\d{1,2})[-./ ]+(\d{1,2})[-./ ]+\d{2,4}(?![:\d])", text)
+    names_month = month_first == day_first and re.search(r"[^\W\d]{3}", text)
+    if _YEAR_FIRST.match(text) or names_month or not numbers or int(numbers[1]) == int(numbers[2]):
         return {"any": month_first}
     if month_first != day_first:
         return {"month": month_first, "day": day_first}

@@ -1,13 +1,18 @@
 """Read the documents in a file, and decide which of their columns the model sees."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError
 from .dates import with_iso_dates
 from .tables import Row, column_key, find_header, format_of, looks_like_table, read_rows
 from .text import lines_of, read_text
+
+_COLUMN_NAMES = re.compile(r'"?[A-Za-z_]\w*"?(?: *([,;|\t]) *"?\w+"?)+')
+_NOT_PROSE = re.compile(r"[\t{|]|  |[,;](?! |\d{3}|$)|^(- )?text:|^(\w+ )+text \w+$")
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,20 @@ def _kind_of(path: Path, text: str, shown: Sequence[str]) -> str:
     """A table must never be read as plain lines: every one of its columns would be sent."""
     if (kind := format_of(path, text)) != "text":
         return kind
-    header = find_header(text, [["text"]])
-    if set(shown) - {"text"} or (header and header.is_certain and (shown or header.width > 1)):
+    header, lines = find_header(text, [["text"]]), [line for _, line in islice(lines_of(text), 20)]
+    splits_evenly = looks_like_table(text, or_prose=True)
+    if set(shown) - {"text"} or (shown and lines and column_key(lines[0]) == "text"):
         return "csv"
-    if looks_like_table(text, or_prose=bool(shown)):
-        if header and header.width > 1:
-            return "csv"
+    if header and header.width > 1 and (splits_evenly or not header.is_spaced or header.line == 1):
+        return "csv"
+    names = len(lines) > 1 and _COLUMN_NAMES.fullmatch(lines[0])
+    if (
+        looks_like_table(text, or_prose=bool(shown))
+        or (names and any(names[1] in line for line in lines[1:]))
+        or (shown and any(map(_NOT_PROSE.search, lines)))
+    ):
         raise InputError(
-            f"{path} looks like a table, but has no column 'text': name one with --property, "
+            f"{path} seems to have columns, but none named 'text': name one with --property, "
             "or pass --format text to send whole lines"
         )
     return "text"

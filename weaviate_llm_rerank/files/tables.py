@@ -30,6 +30,8 @@ class Header:
     width: int
     is_certain: bool
     """No line above it could be a row of the table. Titles are narrower, or stand apart."""
+    is_spaced: bool
+    """A space follows a delimiter, as in a sentence."""
 
 
 def format_of(path: Path, text: str) -> str:
@@ -52,12 +54,12 @@ def find_header(text: str, needs: Columns) -> Header | None:
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
             keys = _filled_cells(line, delimiter)
             if all(set(keys) & set(map(column_key, names)) for names in needs):
-                above = [old for n, old in lines[:place] if n == number - 1]
-                is_title = all(
-                    old.startswith("sep=") or len(_filled_cells(old, delimiter)) < len(keys)
-                    for old in above
-                )
-                return Header(number, delimiter, len(keys), is_title)
+                above = {n: old for n, old in lines[:place] if not old.startswith("sep=")}
+                if len(keys) == 1:
+                    is_title = len(above) < 2 and number - 1 not in above
+                else:
+                    is_title = len(_filled_cells(above.get(number - 1, ""), delimiter)) < len(keys)
+                return Header(number, delimiter, len(keys), is_title, f"{delimiter} " in line)
     return None
 
 
@@ -144,6 +146,8 @@ def _csv_rows(path: Path, text: str, needs: Columns) -> Iterator[tuple[int, Row]
 
 def _quotes_balance(text: str) -> bool:
     try:
-        return all(True for _ in csv.reader(io.StringIO(text), delimiter="\t", strict=True))
+        rows = csv.reader(io.StringIO(text), delimiter="\t", strict=True)
+        # Two stray marks would join rows into one cell, with their other columns.
+        return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
     except csv.Error:
         return False

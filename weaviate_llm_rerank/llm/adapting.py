@@ -7,7 +7,7 @@ remembered in `Learnt`, so that later calls get it right at once.
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..backends.base import Backend
 from ..backends.chat_template import lost_prompt
@@ -26,10 +26,18 @@ _CHATTING_TOKENS = 512
 _THINKING_TOKENS = 8192
 _MOST_LOGPROB_MISSES = 3
 _ESTIMATE_MARGIN = 1.15
-_TEMPLATE_TOKENS = 50
+_TEMPLATE_TOKENS = 75
 _PLACEHOLDER_TOKENS = 12
 _SMALLEST_CUT = 250
 """No server cuts a prompt to less, but some report a small fixed number as their usage."""
+
+
+class _Suspect(NamedTuple):
+    """A reply whose prompt may have been cut, the server's count, and the fewest expected."""
+
+    reply: Reply
+    counted: int
+    fewest: int
 
 
 class Attempts:
@@ -44,8 +52,7 @@ class Attempts:
         self._first_extra = self._extra
         self._most_extra = _THINKING_TOKENS
         self._logprobs = backend.gives_logprobs and learnt.logprob_misses < _MOST_LOGPROB_MISSES
-        self._suspect: tuple[Reply, int, int] | None = None
-        """A reply whose prompt seemed cut, the server's count, and the fewest that we expected."""
+        self._suspects: list[_Suspect] = []
 
     async def run(self) -> Reply:
         failure: BackendError = BadReplyError("the model's answer was cut off")
@@ -103,24 +110,29 @@ class Attempts:
             return reply
         fewest = fewest_tokens(request.text)
         only_system = estimate_tokens(request.system or "") + _TEMPLATE_TOKENS
-        if _PLACEHOLDER_TOKENS < counted <= min(only_system, fewest / 2):
+        if _PLACEHOLDER_TOKENS < counted <= min(only_system, 0.6 * fewest):
             raise lost_prompt()
-        earlier, its_count, its_fewest = self._suspect or (None, 0, 0)
-        estimate = estimate_tokens(request.text)
-        is_low = counted < fewest or (counted < estimate and _is_usual_context_size(counted))
-        is_cut = counted in (its_count, learnt.cut_at) or (is_low and counted >= 0.98 * its_count)
-        if is_cut and counted >= _SMALLEST_CUT:
-            # Keep the longest prompt's figures: they show a cut most clearly.
-            self._suspect = reply, counted, max(fewest, its_fewest)
-            self._shrink(request, min(counted / _ESTIMATE_MARGIN / estimate, 0.75))
+
+        # A count that is too low or too round is checked by sending a shorter prompt.
+        first = self._suspects[0] if self._suspects else None
+        is_odd = counted < fewest or _is_round(counted, request.text)
+        has_fallen = first and counted < 0.98 * first.counted
+        if counted >= _SMALLEST_CUT and (
+            counted in (learnt.cut_at, first and first.counted) or (is_odd and not has_fallen)
+        ):
+            self._suspects.append(_Suspect(reply, counted, fewest))
+            self._shrink(
+                request, min(counted / _ESTIMATE_MARGIN / estimate_tokens(request.text), 0.75)
+            )
             return None
-        if not earlier:
+        if not first:
             return reply
-        if counted / fewest > 1.1 * its_count / its_fewest:
-            learnt.cut_at, learnt.prompt_tokens = its_count, self._prompt_tokens
+        # If the count fell in step with the prompt, nothing had been cut: the text just packs well.
+        is_in_step = counted / fewest < 1.1 * first.counted / first.fewest
+        if len(self._suspects) > 1 or (first.counted < first.fewest and not is_in_step):
+            learnt.cut_at, learnt.prompt_tokens = first.counted, self._prompt_tokens
             return reply
-        # The count fell in step with the prompt, so little or nothing had been cut.
-        return earlier if counted < fewest else reply
+        return first.reply if is_in_step and counted < fewest else reply
 
     def _is_usable(self, request: Request, reply: Reply) -> bool:
         """If it is not, prepares a request that may do better."""
@@ -152,9 +164,12 @@ class Attempts:
                 learnt.thinks, learnt.logprob_misses = True, _MOST_LOGPROB_MISSES
 
 
-def _is_usual_context_size(tokens: int) -> bool:
+def _is_round(tokens: int, text: str) -> bool:
     """Ollama cuts a prompt to a power of two, plus the few tokens that it keeps of the start."""
-    return tokens >= 1024 and tokens - 2 ** (tokens.bit_length() - 1) <= 3
+    is_power = tokens - 2 ** (tokens.bit_length() - 1) <= 3 and tokens < len(
+        text.encode(errors="replace")
+    )
+    return tokens >= 1024 and (is_power or (tokens % 1000 == 0 and tokens < estimate_tokens(text)))
 
 
 def _context_of(backend: Backend) -> int | None:

@@ -99,10 +99,12 @@ class Call(Generic[T]):
             before_sleep=tenacity.before_sleep_log(logger, logging.INFO),
             reraise=True,
         )
-        patience = (self._deadline - time.monotonic()) / 3
+        left = self._deadline - time.monotonic()
+        patience = max(left / 10, (left - 4) / 3)  # A tight deadline has little time to spare.
+        needs_probe = backend.needs_probe(logprobs=task.wants_logprobs)
         probing = self.state.probing(logprobs=task.wants_logprobs, patience=patience)
         # The slot is held through a back-off, so that a struggling server gets less work.
-        async with probing if backend.needs_probe else nullcontext(), self._slots:
+        async with probing if needs_probe else nullcontext(), self._slots:
             try:
                 attempts = Attempts(backend, task, self.state.learnt, self._send_hedged)
                 reply: Reply = await retrying(attempts.run)
