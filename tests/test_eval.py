@@ -14,22 +14,6 @@ from .test_cli import at
 STORED = Path(__file__).with_name("stored")
 
 
-@pytest.fixture
-def beir(tmp_path):
-    queries = {"q1": "<script>one</script>", "q2": "two"}
-    (tmp_path / "queries.jsonl").write_text(
-        "\n".join(json.dumps({"_id": k, "text": t}) for k, t in queries.items())
-    )
-    (tmp_path / "corpus.jsonl").write_text(
-        "\n".join(json.dumps({"_id": f"d{n}", "text": f"worth={9 * (n == 2)}"}) for n in range(4))
-    )
-    (tmp_path / "qrels.tsv").write_text("query-id\tcorpus-id\tscore\nq1\td2\t1\nq2\td2\t1\n")
-    (tmp_path / "run.trec").write_text(
-        "".join(f"{q} Q0 d{n} {n} {-n} x\n" for q in queries for n in range(4))
-    )
-    return tmp_path
-
-
 def test_eval_measures_writes_and_resumes_without_paying_again(command, model, beir):
     arguments = ["eval", beir, "--run", "run.trec", "--json"]
     model.script(None, completion("garbage"))

@@ -20,7 +20,7 @@ from .editorial.rules import as_rules, load_rules
 from .editorial.rules.base import Rule
 from .errors import ConfigError, describe
 from .files.documents import Wanted
-from .llm.scheduler import OnError
+from .llm.call import OnError
 from .prompts.messages import Exchange
 from .prompts.tasks import Strictness
 from .report import Report

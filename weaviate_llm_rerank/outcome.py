@@ -11,14 +11,25 @@ class Problem(NamedTuple):
     message: str
 
 
+Problems = tuple[Problem, ...]
+
+
 class Outcome(NamedTuple, Generic[T]):
     value: T
-    problems: tuple[Problem, ...] = ()
+    problems: Problems = ()
 
     @property
     def failed(self) -> bool:
         return any_failed(self.problems)
 
 
-def any_failed(problems: tuple[Problem, ...]) -> bool:
+def any_failed(problems: Problems) -> bool:
     return any(problem.kind == "failure" for problem in problems)
+
+
+def repair(message: str) -> Problems:
+    return (Problem("repair", message),)
+
+
+def remark(message: str) -> Problems:
+    return (Problem("remark", message),)

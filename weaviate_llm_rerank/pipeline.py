@@ -7,7 +7,7 @@ the first stage's order.
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from . import telemetry
@@ -36,8 +36,8 @@ Retrieve = Callable[[], Awaitable[Sequence[Candidate[T]]]]
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
-    hits: list[Hit[T]] = field(default_factory=list)
-    dropped: list[Hit[T]] = field(default_factory=list)
+    hits: list[Hit[T]]
+    dropped: list[Hit[T]]
     is_judged: bool = False
     is_cut: bool = False
     guard_acted: bool = False

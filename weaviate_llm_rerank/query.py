@@ -14,6 +14,7 @@ from .llm.call import CallLimits
 from .llm.scheduler import CallScheduler, SharedCalls
 from .options import DEFAULTS, Options
 from .plan import RankingPlan
+from .stores.caching import QueryCache
 from .stores.memory import MemoryCache
 from .values import as_moment
 
@@ -64,15 +65,21 @@ class QueryContext:
         options = DEFAULTS | given
         if (now := as_moment(options["clock"]())) is None:
             raise ConfigError("clock must return a datetime or a date")
-        caps = QueryBudget(options["max_tokens"], options["max_cost"])
-        scheduler = CallScheduler(
-            resources.calls,
-            CallLimits(caps, resources.budget, options["hedge"], options["trace"]),
+        limits = CallLimits(
+            QueryBudget(options["max_tokens"], options["max_cost"]),
+            resources.budget,
+            hedge=options["hedge"],
+            trace=options["trace"],
             seconds=options["deadline"] or max(backend.deadline for backend in resources.backends),
             on_error=options["on_error"],
             shares_calls=options["cache"] is not None,
         )
+        scheduler = CallScheduler(resources.calls, limits)
         return cls(text, options, resources.plan(options), now, scope, scheduler, resources)
+
+    @property
+    def cache(self) -> QueryCache:
+        return QueryCache(self.options["cache"], self.scheduler.deadline)
 
     @contextmanager
     def running(self) -> Iterator[None]:

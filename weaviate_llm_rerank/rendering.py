@@ -14,7 +14,9 @@ from .prompts.passages import Passage, PassageRenderer, escape, has_dates
 from .prompts.tasks import PromptInputs
 from .query import QueryContext
 from .runtime import in_thread
-from .stores.caching import Entry, cached, digest
+from .stores.caching import Entry, digest
+
+_HOUR = timedelta(hours=1)
 
 
 class _Moment(Entry, frozen=True):
@@ -23,28 +25,19 @@ class _Moment(Entry, frozen=True):
 
 async def at_first_pages_time(query: QueryContext, documents: Sequence[Document]) -> QueryContext:
     """Ages and recency rules change with the clock, so for an hour all pages use the first's."""
-    options, properties = query.options, query.options["properties"] or ()
-    if not (
-        query.plan.preference
-        or any(rule.reads_dates for rule in rules_of(options))
-        or (
-            properties and await in_thread(lambda: any(has_dates(d, properties) for d in documents))
-        )
-    ):
+    properties = query.options["properties"] or ()
+    reads_clock = query.plan.preference or any(rule.reads_dates for rule in rules_of(query.options))
+    if not (reads_clock or (properties and await in_thread(has_dates, documents, properties))):
         return query
 
     async def present() -> Outcome[_Moment | None]:
         return Outcome(_Moment(now=query.now))
 
-    moment, _ = await cached(
-        options["cache"],
-        digest("now", query.scope, query.text, query.plan.identity, properties),
-        _Moment,
-        fits=lambda first: abs(query.now - first.now) < timedelta(hours=1),
-        compute=present,
-        deadline=query.scheduler.deadline,
+    key = digest("now", query.scope, query.text, query.plan.identity, properties)
+    first, _ = await query.cache.get(
+        key, _Moment, lambda m: abs(query.now - m.now) < _HOUR, present
     )
-    return replace(query, now=moment.now) if moment else query
+    return replace(query, now=first.now) if first else query
 
 
 async def render(

@@ -1,9 +1,8 @@
 """Read a chat completion off the wire."""
 
-from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, ValidationError
 from pydantic_core import from_json
 
 from ..errors import BackendError, BadReplyError, ContentFilterError, UnavailableError
@@ -11,80 +10,53 @@ from ..prompts.messages import Reply
 from .http import raise_inner_error
 
 
+def _at(first: str, *path: str | int) -> Any:
+    return Field(None, validation_alias=AliasPath(first, *path))
+
+
 class _Token(BaseModel):
     token: str
     logprob: float | None = None
-    top_logprobs: list["_Token"] | None = None
-
-
-class _Logprobs(BaseModel):
-    content: list[_Token] | None = None
-    top_logprobs: list[dict[str, float] | None] | None = None
-    """The form that /completions uses."""
-
-
-class _Message(BaseModel):
-    content: str | list[dict[str, Any]] | None = None
-    refusal: str | None = None
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, list):
-            answer = (part for part in self.content if part.get("type", "text") == "text")
-            return "".join(str(part.get("text", "")) for part in answer)
-        return self.content or ""
 
 
 class _Choice(BaseModel):
-    message: _Message | None = None
-    text: str | None = None
     finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
-
-    def first_token_logprobs(self) -> dict[str, float] | None:
-        if self.logprobs and self.logprobs.top_logprobs:
-            return self.logprobs.top_logprobs[0]
-        if not (self.logprobs and self.logprobs.content):
-            return None
-        likeliest = self.logprobs.content[0].top_logprobs or []
-        return {top.token: top.logprob for top in likeliest if top.logprob is not None} or None
-
-
-class _Details(BaseModel):
-    cached_tokens: NonNegativeInt | None = None
-    cache_write_tokens: NonNegativeInt | None = None
-    reasoning_tokens: NonNegativeInt | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
-    total_tokens: NonNegativeInt | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
-
-    def added_to(self, reply: Reply) -> Reply:
-        prompt = self.prompt_tokens_details or _Details()
-        read, cached = self.prompt_tokens or 0, prompt.cached_tokens or 0
-        read += cached if cached > read else 0  # Some gateways count cached tokens apart.
-        written = self.completion_tokens
-        thought = (self.completion_tokens_details or _Details()).reasoning_tokens or 0
-        if thought > (written or 0):
-            written = (written or 0) + thought
-        if read and (self.total_tokens or 0) - read > (written or 0):
-            written = (self.total_tokens or 0) - read  # Gemini shows thinking only in the total.
-        return replace(
-            reply,
-            input_tokens=read or None,
-            output_tokens=written,
-            cached_tokens=cached,
-            cache_write_tokens=prompt.cache_write_tokens or 0,
-        )
+    content: str | list[dict[str, Any]] | None = _at("message", "content")
+    refusal: str | None = _at("message", "refusal")
+    likeliest: list[_Token] | None = _at("logprobs", "content", 0, "top_logprobs")
+    # The same two, as /completions gives them.
+    text: str | None = None
+    logprob_table: dict[str, float] | None = _at("logprobs", "top_logprobs", 0)
 
 
 class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
-    usage: _Usage | None = None
+    read: NonNegativeInt | None = _at("usage", "prompt_tokens")
+    written: NonNegativeInt | None = _at("usage", "completion_tokens")
+    total: NonNegativeInt | None = _at("usage", "total_tokens")
+    cached: NonNegativeInt | None = _at("usage", "prompt_tokens_details", "cached_tokens")
+    stored: NonNegativeInt | None = _at("usage", "prompt_tokens_details", "cache_write_tokens")
+    thought: NonNegativeInt | None = _at("usage", "completion_tokens_details", "reasoning_tokens")
+
+    def reply(self) -> Reply:
+        choice, read, cached = self.choices[0], self.read or 0, self.cached or 0
+        read += cached if cached > read else 0  # Some gateways count cached tokens apart.
+        written, thought = self.written or 0, self.thought or 0
+        written += thought if thought > written else 0  # And some count thinking apart.
+        written = max(written, self.total - read if read and self.total else 0)  # Gemini's way.
+        text = choice.content or choice.text or ""
+        if isinstance(text, list):
+            text = "".join(str(p.get("text", "")) for p in text if p.get("type", "text") == "text")
+        listed = {t.token: t.logprob for t in choice.likeliest or () if t.logprob is not None}
+        return Reply(
+            text,
+            truncated=choice.finish_reason == "length",
+            logprobs=choice.logprob_table or listed or None,
+            input_tokens=read or None,
+            output_tokens=written or self.written,
+            cached_tokens=cached,
+            cache_write_tokens=self.stored or 0,
+        )
 
 
 def read_completion(content: bytes) -> Reply:
@@ -99,12 +71,9 @@ def read_completion(content: bytes) -> Reply:
         completion = _Completion.model_validate(payload)
     except ValidationError:
         raise BadReplyError("the server's reply is not a chat completion") from None
-    choice, usage = completion.choices[0], completion.usage or _Usage()
-    message = choice.message or _Message(content=choice.text)
-    is_cut_off = choice.finish_reason == "length"
-    reply = usage.added_to(Reply(message.text, is_cut_off, choice.first_token_logprobs()))
+    choice, reply = completion.choices[0], completion.reply()
     error: BackendError
-    if message.refusal or choice.finish_reason == "content_filter":
+    if choice.refusal or choice.finish_reason == "content_filter":
         error = ContentFilterError("the model refused to answer")
     elif choice.finish_reason == "error":
         error = UnavailableError("the server failed in the middle of its answer")

@@ -61,14 +61,11 @@ class LocalBackend(Backend):
     def _busy(self) -> threading.Lock:
         return threading.Lock()  # A cancelled pass runs on, and the next must not compete with it.
 
-    def _prompt_ids(self, request: Request) -> list[int]:
-        return prompt_ids(self._loaded[0], request)
-
     async def count_tokens(self, request: Request) -> int:
-        return len(self._prompt_ids(request))
+        return len(prompt_ids(self._loaded[0], request))
 
     async def complete(self, request: Request) -> Reply:
-        return await in_thread(self._generate, request, self._prompt_ids(request))
+        return await in_thread(self._generate, request, prompt_ids(self._loaded[0], request))
 
     def _generate(self, request: Request, ids: list[int]) -> Reply:
         import torch

@@ -50,12 +50,8 @@ def search(
 def rerank(
     settings: "Config",
     query: Annotated[str, Argument(help="What to rank by.")],
-    file: Annotated[
-        Path, Argument(help="JSON Lines, CSV, or one document a line. - is stdin.")
-    ] = Path("-"),
-    top_k: Annotated[
-        int | None, Option("--top-k", "-k", min=1, help="How many results.", show_default="all")
-    ] = None,
+    file: Annotated[Path, Argument(help="JSON, CSV or lines of text. - is stdin.")] = Path("-"),
+    top_k: Annotated[int | None, Option("--top-k", "-k", min=1, help="How many. Else all.")] = None,
     kind: Annotated[
         Literal["jsonl", "json", "csv", "text"] | None,
         Option("--format", help="Where the file's name does not tell."),
@@ -94,34 +90,19 @@ def check(settings: "Config", as_json: flags.AsJson = False) -> None:
 @flags.with_settings(*flags.POOL)
 def evaluate(
     settings: "Config",
-    folder: Annotated[
-        Path | None, Argument(help="A folder in BEIR's layout, with queries, judgments and corpus.")
-    ] = None,
-    queries: Annotated[
-        Path | None, Option(help="Queries: JSON Lines, CSV, or id<tab>text.")
-    ] = None,
-    qrels: Annotated[
-        Path | None, Option(help="Judgments: BEIR, TREC or CSV. Else a model labels.")
-    ] = None,
+    folder: Annotated[Path | None, Argument(help="A data set in BEIR's layout.")] = None,
+    queries: Annotated[Path | None, Option(help="JSON Lines, CSV, or id<tab>text.")] = None,
+    qrels: Annotated[Path | None, Option(help="BEIR, TREC or CSV. Else a model labels.")] = None,
     corpus: Annotated[Path | None, Option(help="The documents that --run names.")] = None,
-    run: Annotated[
-        Path | None,
-        Option(help="The first stage as a TREC run. Else --collection, or the folder's."),
-    ] = None,
-    id_property: Annotated[
-        str, Option(help="The property that judgments name objects by.")
-    ] = "uuid",
+    run: Annotated[Path | None, Option(help="A TREC run, as the first stage.")] = None,
+    id_property: Annotated[str, Option(help="The property that holds the judged ids.")] = "uuid",
     setup: Annotated[
         list[str] | None, Option(help="A strategy or preset to compare, or none. Repeat for more.")
     ] = None,
     cross_encoder: Annotated[str | None, Option(help="A cross-encoder to compare.")] = None,
-    relevant_from: Annotated[
-        int, Option(min=1, help="The lowest grade that MRR and recall count.")
-    ] = 1,
+    relevant_from: Annotated[int, Option(min=1, help="The lowest grade for MRR and recall.")] = 1,
     parallel: Annotated[int, Option(min=1, help="Queries at once. More may raise latency.")] = 1,
-    out: Annotated[Path, Option(help="Where runs and the report go. Reuse it to resume.")] = Path(
-        "rerank-eval"
-    ),
+    out: Annotated[Path, Option(help="For the results. Reuse it to resume.")] = Path("rerank-eval"),
     as_json: flags.AsJson = False,
 ) -> None:
     """Is it worth it on your data? Compare quality, time and cost, on pools of 100 by default."""

@@ -1,19 +1,19 @@
 """One search on a wrapped collection: fetch a pool, rerank it, return a page."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import anyio
 from weaviate.collections import CollectionAsync
 from weaviate.exceptions import WeaviateBaseError
 
 from ..candidates import Candidate, PageRequest, check_count
 from ..errors import ConfigError, InputError, SearchTimeoutError
 from ..options import MAX_POOL, Options, is_native, paths_read_by
-from ..outcome import Problem
+from ..outcome import remark
 from ..pipeline import Page, answer_query, conclude, rank_query
 from ..query import QueryContext, Resources
 from ..results import Answer
@@ -81,8 +81,8 @@ class Search:
         if not query.text.strip() and not query.options["rules"]:
             with query.running():
                 response = await self._ask(self._method, **self._arguments)
-                remark = Problem("remark", "there is no query text")
-                return results.untouched(response, await conclude(query, Page(), [remark]))
+                report = await conclude(query, Page([], []), remark("there is no query text"))
+                return results.untouched(response, report)
         wanted, arguments = self._page_request()
         ranking = await rank_query(query, partial(self._retrieve, wanted, arguments), wanted)
         if group_by := arguments.get("group_by"):
@@ -166,17 +166,11 @@ class Search:
         async def on_async_client() -> Any:
             return await method(**arguments)
 
-        timeout = asyncio.timeout_at(self._query.scheduler.deadline)
-        try:
-            async with timeout:
-                if isinstance(self._source.collection, CollectionAsync):
-                    return await on_caller_loop(on_async_client())
-                return await in_thread(partial(method, **arguments))
-        except TimeoutError:
-            if not timeout.expired():
-                raise
-            seconds = self._query.scheduler.seconds
-            raise SearchTimeoutError(f"Weaviate did not answer within {seconds:g} s") from None
+        with anyio.move_on_after((scheduler := self._query.scheduler).remaining):
+            if isinstance(self._source.collection, CollectionAsync):
+                return await on_caller_loop(on_async_client())
+            return await in_thread(partial(method, **arguments))
+        raise SearchTimeoutError(f"Weaviate did not answer within {scheduler.seconds:g} s")
 
 
 def _next_limit(limit: int, end: int) -> int:

@@ -84,9 +84,7 @@ class Experiment:
         """Ask about every document that some system put on its first page, one at a time."""
         dataset, pools = self._dataset, {}
         for key in dataset.queries:
-            shown = dict.fromkeys(
-                name for pages in trials.values() for name in pages[key].order[:DEPTH]
-            )
+            shown = [name for pages in trials.values() for name in pages[key].order[:DEPTH]]
             chunks: dict[str, list[Row]] = {name: [] for name in shown}
             for results in (by_query[key] for by_query in dataset.results.values()):
                 for name, document in zip(results.ids, results.documents, strict=True):
@@ -128,18 +126,16 @@ class Experiment:
         async def rank(key: str, turns: asyncio.Semaphore) -> Entry:
             query, pool = self._dataset.queries[key], pools[key]
             read = [[values_at(document, path) for path in paths] for document in pool.documents]
-            keys = setup.keys(query, pool.ids, read)
-            if not (entry := self._journal.get(keys, setup)):
-                left = max(
-                    deadline - pool.seconds, 1e-3
-                )  # The wrapper's deadline covers the search.
+            stamp, old_stamp = setup.keys(query, pool.ids, read)
+            if not (entry := self._journal.get(stamp, old_stamp, setup)):
+                left = max(deadline - pool.seconds, 1e-3)  # A deadline covers the search too.
                 async with turns:
                     ranking = await reranker.arerank(
                         query, pool.documents, top_k, **layered(in_force, {"deadline": left})
                     )
                 report = ranking.report
                 entry = Entry(
-                    key=keys.current,
+                    key=stamp,
                     order=[pool.ids[hit.index] for hit in ranking],
                     status=report.status,
                     reason=report.reason,

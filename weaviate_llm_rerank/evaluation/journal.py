@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -46,11 +46,6 @@ def causes_of(entries: Iterable[Entry]) -> str:
     return "; ".join(list(causes)[:3])
 
 
-class Keys(NamedTuple):
-    current: str
-    version_1: str
-
-
 @dataclass(frozen=True)
 class Setup:
     """All that decides a query's result, besides the query and its pool."""
@@ -61,13 +56,12 @@ class Setup:
     given: Mapping[str, Any]
     in_force: Options
 
-    def keys(self, query: str, ids: list[str], values: Sequence[object]) -> Keys:
+    def keys(self, query: str, ids: list[str], values: Sequence[object]) -> tuple[str, str]:
+        """The entry's key, and the one that version 1 would have given it."""
         pool = list(zip(ids, values, strict=True))
         # Version 1 held each id once, so a pool with chunks must not match an entry of it.
         old_pool = dict(pool) if len(set(ids)) == len(ids) else pool
-        return Keys(
-            digest(self._identity, query, pool), digest(self._old_identity, query, old_pool)
-        )
+        return digest(self._identity, query, pool), digest(self._old_identity, query, old_pool)
 
     def could_have_given(self, entry: Entry) -> bool:
         """Version 1 did not record the limits. One that was never near cannot have mattered."""
@@ -78,14 +72,9 @@ class Setup:
             and 2 * entry.tokens <= limits["max_tokens"]
             and (limits["max_cost"] is None or 2 * (entry.cost or 0) <= limits["max_cost"])
             # Room to think counts against a cap, however little of it is used.
-            and not any(
-                each.profile in _REWORDED or (is_capped and each.thinks) for each in self.backends
-            )
-            # It sent the calls for these providers to OpenAI's address.
-            and all(
-                each.base_url or each.provider in (None, "openai", "vllm", "local")
-                for each in sections
-            )
+            and not any(b.profile in _REWORDED or (is_capped and b.thinks) for b in self.backends)
+            # It sent the calls for other providers to OpenAI's address.
+            and all(s.base_url or s.provider in (None, "openai", "vllm", "local") for s in sections)
         )
 
     @cached_property
@@ -115,14 +104,14 @@ class Journal:
             with suppress(ValidationError):  # An interruption may have torn the last line.
                 self._keep(Entry.model_validate_json(line))
 
-    def get(self, keys: Keys, setup: Setup) -> Entry | None:
+    def get(self, key: str, old_key: str, setup: Setup) -> Entry | None:
         """Failures are tried again. A version 1 entry goes to the first set-up that it fits."""
-        if entry := self._entries.get(keys.current):
+        if entry := self._entries.get(key):
             return None if entry.is_degraded else entry
-        old = self._entries.get(keys.version_1)
+        old = self._entries.get(old_key)
         if not old or old.is_degraded or not setup.could_have_given(old):
             return None
-        entry = old.model_copy(update={"version": 2, "key": keys.current, "replaces": old.key})
+        entry = old.model_copy(update={"version": 2, "key": key, "replaces": old.key})
         self.add(entry)
         return entry
 

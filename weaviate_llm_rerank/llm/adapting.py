@@ -13,8 +13,8 @@ from ..backends.base import Backend
 from ..backends.chat_template import lost_prompt
 from ..errors import BackendError, BadReplyError, ContextOverflowError, ParameterError
 from ..prompts.messages import Fit, Reply, Request
+from ..prompts.reply_text import without_thoughts
 from ..prompts.tasks import Task
-from ..prompts.thoughts import without_thoughts
 from ..prompts.tokens import estimate_tokens, fewest_tokens
 from .model_state import Learnt
 

@@ -5,11 +5,11 @@ overdraw, and afterwards settles for what it used.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal, Protocol
+from typing import Literal
 
 from ..errors import BudgetError, ConfigError
 from ..runtime import per_process
@@ -38,19 +38,14 @@ class Charge:
     used: Usage = Usage()
 
 
-class Limit(Protocol):
-    def counter(self) -> Callable[[int, float], None]:
-        """A function that adds tokens and dollars to the running total."""
-
-    async def check(self) -> None:
-        """Raise `BudgetError` if the total is past the limit."""
-
-
 @asynccontextmanager
-async def reserved(limits: Sequence[Limit], most: Usage) -> AsyncIterator[Charge]:
+async def reserved(
+    most: Usage, *limits: "QueryBudget | PeriodBudget | None"
+) -> AsyncIterator[Charge]:
+    """A limit gives a `counter`, to add tokens and dollars to, and can `check` its total."""
     charge, held = Charge(), []
     try:
-        for limit in limits:
+        for limit in filter(None, limits):
             held.append(add := limit.counter())
             add(most.tokens, most.cost)
             await limit.check()

@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
 
 import tenacity
 
@@ -17,13 +17,13 @@ from ..prompts.messages import Exchange, Reply, Request
 from ..prompts.tasks import Task
 from ..prompts.tokens import estimate_tokens
 from ..runtime import in_thread, on_caller_loop
+from ..telemetry import logger
 from .adapting import Attempts
 from .budgets import Charge, PeriodBudget, QueryBudget, Usage, reserved
 from .model_state import ModelState
 
-logger = logging.getLogger("weaviate_llm_rerank")
-
 T = TypeVar("T")
+OnError = Literal["auto", "fallback", "raise"]
 
 _ATTEMPTS = 3
 _LONG_REPLY = 5000
@@ -38,29 +38,27 @@ class CallLimits:
     period_budget: PeriodBudget | None
     hedge: float | None
     trace: Callable[[Exchange], None] | None
+    seconds: float
+    on_error: OnError
+    shares_calls: bool
 
 
+@dataclass(eq=False)
 class Call(Generic[T]):
     """One task on its way to an answer. It starts at once, and several queries may wait for it."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        task: Task[T],
-        state: ModelState,
-        slots: asyncio.Semaphore,
-        limits: CallLimits,
-    ) -> None:
-        self.state = state
-        self.limits = limits
-        self.charges: list[Charge] = []
-        """One for each request that was sent."""
-        self.sent_at: float | None = None
-        self._backend = backend
-        self._task = task
-        self._slots = slots
-        self._waiters = 0
-        self._deadline = 0.0
+    _backend: Backend
+    _task: Task[T]
+    state: ModelState
+    _slots: asyncio.Semaphore
+    limits: CallLimits
+    charges: list[Charge] = field(default_factory=list)
+    """One for each request that was sent."""
+    sent_at: float | None = None
+    _waiters: int = 0
+    _deadline: float = 0.0
+
+    def __post_init__(self) -> None:
         self.future = asyncio.create_task(self._answer())
         # Its waiters may all have left by the time it fails.
         self.future.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -112,9 +110,8 @@ class Call(Generic[T]):
                 raise
             except Exception as error:
                 raise BackendError(f"the backend raised {type(error).__name__}") from error
-        return (
-            await in_thread(task.read, reply) if len(reply.text) > _LONG_REPLY else task.read(reply)
-        )
+        is_long = len(reply.text) > _LONG_REPLY  # Reading it would hold up other queries.
+        return await in_thread(task.read, reply) if is_long else task.read(reply)
 
     def _is_hopeless(self, state: tenacity.RetryCallState) -> bool:
         too_late = time.monotonic() + state.upcoming_sleep >= self._deadline
@@ -141,8 +138,7 @@ class Call(Generic[T]):
 
     async def _send(self, request: Request, size: int) -> Reply:
         most = self._usage(Reply("", output_tokens=request.max_tokens), size)
-        budgets = (self.limits.query_budget, self.limits.period_budget)
-        async with reserved([budget for budget in budgets if budget], most) as charge:
+        async with reserved(most, self.limits.query_budget, self.limits.period_budget) as charge:
             self.charges.append(charge)
             # Providers bill a prompt that they have read, even if we stop waiting for it.
             charge.used = self._usage(Reply("", output_tokens=0), size)

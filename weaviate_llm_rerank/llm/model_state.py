@@ -63,14 +63,13 @@ class ModelState:
         Calls that want log-probabilities send other parameters, so they have a probe of their own.
         """
         self._forget_when_old()
-        probe = self._probes.get(logprobs)
-        if logprobs not in self._probed and probe is None:
+        if is_probe := logprobs not in self._probed and logprobs not in self._probes:
             self._probes[logprobs] = asyncio.get_running_loop().create_future()
-        elif probe:
+        elif probe := self._probes.get(logprobs):
             await asyncio.wait([probe], timeout=patience)
-            if probe.done() and (mistake := probe.result()):
-                raise mistake
-        is_probe, mistake = probe is None, None
+            if probe.done() and (found := probe.result()):
+                raise found  # A wrong key or setting would fail this call too.
+        mistake = None
         try:
             yield
             self._probed.add(logprobs)
@@ -78,7 +77,5 @@ class ModelState:
             mistake = error
             raise
         finally:
-            if (is_probe or logprobs in self._probed) and (
-                waited_for := self._probes.pop(logprobs, None)
-            ):
-                waited_for.set_result(mistake)
+            if logprobs in self._probes and (is_probe or logprobs in self._probed):
+                self._probes.pop(logprobs).set_result(mistake)

@@ -18,7 +18,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from ..backends.base import Backend
 from ..errors import BackendError, CircuitOpenError, DeadlineError, SetupError, UnavailableError
@@ -30,8 +30,6 @@ from .call import Call, CallLimits
 from .model_state import ModelState
 
 T = TypeVar("T")
-
-OnError = Literal["auto", "fallback", "raise"]
 
 
 class SharedCalls:
@@ -57,24 +55,13 @@ class SharedCalls:
 class CallScheduler:
     """One query's calls. Close it, so that those still running are cancelled."""
 
-    def __init__(
-        self,
-        shared: SharedCalls,
-        limits: CallLimits,
-        *,
-        seconds: float,
-        on_error: OnError,
-        shares_calls: bool,
-    ) -> None:
-        self.started = time.monotonic()
-        self.seconds = seconds
+    def __init__(self, shared: SharedCalls, limits: CallLimits) -> None:
+        self.started, self.seconds = time.monotonic(), limits.seconds
         # Stop a little early, so that the answer is back by the deadline.
-        self.deadline = self.started + seconds - min(0.025, seconds / 20)
+        self.deadline = self.started + self.seconds - min(0.025, self.seconds / 20)
         self.rounds = 0
         self._shared = shared
         self._limits = limits
-        self._on_error = on_error
-        self._shares_calls = shares_calls
         self._started_here: list[Call[Any]] = []
         self._joined: list[tuple[Hashable, Call[Any]]] = []
 
@@ -87,10 +74,10 @@ class CallScheduler:
         """One for each request that this query has sent."""
         return [charge.used for call in self._started_here for charge in call.charges]
 
-    def failure(self, error: BackendError, *, has_worked: bool = True) -> Problem:
+    def failure(self, error: BackendError, has_worked: bool = True) -> Problem:
         """The error as a problem for the report. It is raised instead if `on_error` says so."""
         is_mistake = isinstance(error, SetupError) and not has_worked
-        if self._on_error == "raise" or (self._on_error == "auto" and is_mistake):
+        if self._limits.on_error == "raise" or (self._limits.on_error == "auto" and is_mistake):
             raise error
         return Problem("failure", str(error))
 
@@ -132,7 +119,7 @@ class CallScheduler:
         shared, budget = self._shared, self._limits.query_budget
         loop = caller_loop.get() if backend.uses_caller_loop else None
         same = backend.name, task.key, loop, budget.max_tokens, budget.max_cost
-        key = same if self._shares_calls else object()
+        key = same if self._limits.shares_calls else object()
         call = shared.in_flight.get(key)
         if call is None or (call.future.done() and not call.succeeded):
             call = Call(backend, task, shared.state_of(backend), shared.slots, self._limits)
@@ -158,9 +145,7 @@ class CallScheduler:
                         watch(call)
                     call, starting = await finished.get(), 1
                     if not call.succeeded:
-                        problems.append(
-                            self.failure(call.failure, has_worked=call.state.has_answered)
-                        )
+                        problems.append(self.failure(call.failure, call.state.has_answered))
                     elif not is_last and waiting <= total / 2 and not timeout.expired():
                         self._leave_time_for_next_round(timeout, call.state.usual_seconds)
         except TimeoutError:

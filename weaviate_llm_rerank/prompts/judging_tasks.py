@@ -52,7 +52,6 @@ class RankTask(Task[Judgment]):
             rest = "" if self.spec.stops_at_cut else rf"( > {number}){{0,{count}}}"
             pattern = rf"({pattern}| ?({number} > ){{0,{count}}}CUT{rest})"
         return Request(
-            system=self.spec.profile.system,
             prompt=self._listwise(lines, task),
             max_tokens=_TOKENS_PER_NUMBER * (count + bool(cut)) + 3 + fit.extra_output,
             pattern=pattern,
@@ -85,7 +84,6 @@ class FirstTokenTask(Task[Judgment]):
 
     def _request(self, lines: list[str], fit: Fit) -> Request:
         return Request(
-            system=self.spec.profile.system,
             prompt=self._listwise(lines, ""),
             max_tokens=1,
             choices=tuple(ascii_uppercase[: len(lines)]),
@@ -128,7 +126,6 @@ class ScoreTask(Task[Judgment]):
             query=self.inputs.query, passage=lines[0], task=task
         )
         return Request(
-            system=profile.system,
             # Guidance goes first: a small model loses the query if anything follows it.
             prompt=self._guidance() + prompt,
             max_tokens=1 if by_probability else 8 + fit.extra_output,

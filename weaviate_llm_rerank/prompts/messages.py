@@ -10,7 +10,7 @@ from ..errors import BackendError
 class Request:
     """One call to a model. Decode greedily; only `system` and `prompt` must be honoured."""
 
-    system: str | None
+    system: str | None = None
     prompt: str
     max_tokens: int
     pattern: str | None = None

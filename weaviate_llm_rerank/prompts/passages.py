@@ -159,8 +159,9 @@ class PassageRenderer:
         return f"{moment.date()} ({words})"
 
 
-def has_dates(document: object, properties: Sequence[str]) -> bool:
-    return any(as_moment(values[0]) for path in properties for _, values in _fields(document, path))
+def has_dates(documents: Sequence[object], properties: Sequence[str]) -> bool:
+    fields = (field for each in documents for path in properties for field in _fields(each, path))
+    return any(as_moment(values[0]) for _, values in fields)
 
 
 def _fields(document: object, path: str, label: str = "") -> Iterator[tuple[str, list[object]]]:

@@ -4,13 +4,40 @@ import html
 import re
 import unicodedata
 
-from .thoughts import without_thoughts
-
+_TAG = r"(?:\w{1,12}[:|])?(?:think(?:ing|_fast|_faster)?|thought|reasoning|analysis|scratchpad)"
+_DELIMITERS = {
+    rf"<{_TAG}(?::\w{{1,20}})?>": rf"</{_TAG}(?::\w{{1,20}})?>",
+    r"\[THINK\]": r"\[/THINK\]",
+    "◁think▷": "◁/think▷",
+    r"<\|channel\|>analysis": r"<\|channel\|>final<\|message\|>",  # gpt-oss
+    r"<\|channel>": r"<channel\|>",  # Gemma
+    r"<\|START_THINKING\|>": r"<\|END_THINKING\|>",  # Cohere
+    r"<\|open\|>think<\|sep\|>": r"<\|close\|>think<\|sep\|>",  # Kimi
+    r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",  # Apertus
+    r"<\|begin_of_thought\|>": r"<\|end_of_thought\|>",
+    r"<\|plamo:begin_think:plamo\|>": r"<\|plamo:end_think:plamo\|>",
+}
+_THOUGHT_TAG = re.compile(f"({'|'.join(_DELIMITERS.values())})|{'|'.join(_DELIMITERS)}", re.I)
+_AROUND_ANSWER = re.compile(
+    r"<\|(?:(?:START|END)_(?:TEXT|RESPONSE)|(?:begin|end)_of_solution|return)\|>"
+    r"|<\|(?:open|close)\|>response<\|sep\|>"
+)
 _DECORATION = re.compile(
     r"[*`$²³¹⁰-₉\u200b\ufeff]|(?<![^\W_])_{1,2}|_{1,2}(?![^\W_])|\\(?=[\[\]>])|</?[A-Za-z_]{1,20}>"
     r"|\\(?:boxed|text)|(?i:\[(?:rank)?(?:start|end)\])"
 )
 _LOOKALIKES = str.maketrans("【〔】〕、≻›»≺", "[[]],>>><")
+
+
+def without_thoughts(reply: str) -> str:
+    kept: list[str] = []
+    position, thinking = 0, False
+    for tag in _THOUGHT_TAG.finditer(reply):
+        if not thinking:
+            # Some chat templates open the thought themselves, so only its end is seen.
+            kept = [] if tag[1] else [*kept[-1:], reply[position : tag.start()]]
+        position, thinking = tag.end(), not tag[1]
+    return _AROUND_ANSWER.sub("", "\n".join(kept if thinking else [*kept, reply[position:]]))
 
 
 def answer_text(reply: str) -> str:

@@ -1,7 +1,7 @@
 """A task words one request and reads its reply. Here is what all kinds of task share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from string import ascii_uppercase
@@ -71,28 +71,23 @@ class Task(ABC, Generic[T]):
         return False
 
     def request(self, fit: Fit) -> Request:
-        passages = [self.inputs.passages[position] for position in self.window.passages]
-        line: Callable[[Passage], str] = (
-            Passage.titled_line if self.spec.profile.titled else Passage.line
-        )
-        if fit.prompt_tokens is not None:
-            room = fit.prompt_tokens - estimate_tokens(
-                self._request([""] * len(passages), fit).text
+        profile, most = self.spec.profile, fit.prompt_tokens
+
+        def showing(passages: Sequence[Passage]) -> Request:
+            lines = [p.titled_line() if profile.titled else p.line() for p in passages]
+            return replace(
+                self._request(lines, fit), system=profile.system, template=profile.template
             )
-            if room < _FEWEST_PASSAGE_TOKENS * len(passages):
-                raise ContextOverflowError(
-                    "the model's context is too small for this query and window"
-                )
-            share = fair_share([passage.size for passage in passages], room)
-            whole = self._request([line(passage) for passage in passages], fit)
-            if (
-                share >= max(p.size for p in passages)
-                and estimate_tokens(whole.text) > fit.prompt_tokens
-            ):
-                share -= 1  # Estimates round, and the prompt has to shrink.
-            passages = [passage.shortened(self.inputs.terms, share) for passage in passages]
-        request = self._request([line(passage) for passage in passages], fit)
-        return replace(request, template=self.spec.profile.template)
+
+        whole = showing(passages := [self.inputs.passages[p] for p in self.window.passages])
+        if most is None or estimate_tokens(whole.text) <= most:
+            return whole
+        room = most - estimate_tokens(showing([Passage("")] * len(passages)).text)
+        if room < _FEWEST_PASSAGE_TOKENS * len(passages):
+            raise ContextOverflowError("the model's context is too small for this query and window")
+        sizes = [passage.size for passage in passages]
+        share = min(fair_share(sizes, room), max(sizes) - 1)  # Estimates round, and it must shrink.
+        return showing([passage.shortened(self.inputs.terms, share) for passage in passages])
 
     def _guidance(self) -> str:
         shown = [self.inputs.passages[position] for position in self.window.passages]

@@ -5,9 +5,8 @@ import re
 from ..errors import BadReplyError
 from .messages import Fit, Reply, Request
 from .passages import one_line
-from .reply_text import answer_text
+from .reply_text import answer_text, without_thoughts
 from .tasks import Task
-from .thoughts import without_thoughts
 
 
 class ExplainTask(Task[dict[int, str]]):
@@ -20,11 +19,8 @@ class ExplainTask(Task[dict[int, str]]):
             "For each passage write one line: its number in square brackets, then in at most 15 "
             "words why it does or does not suit the query."
         )
-        return Request(
-            system=self.spec.profile.system,
-            prompt=self._listwise(lines, task),
-            max_tokens=40 * len(lines) + fit.extra_output,
-        )
+        cap = 40 * len(lines) + fit.extra_output
+        return Request(prompt=self._listwise(lines, task), max_tokens=cap)
 
     def read(self, reply: Reply) -> dict[int, str]:
         lines = re.findall(
@@ -44,11 +40,8 @@ class AnswerTask(Task[str]):
             "Answer the query from these passages alone. After each claim, cite its passage by "
             "the number in square brackets. If they do not hold the answer, say so."
         )
-        return Request(
-            system=self.spec.profile.system,
-            prompt=self._listwise(lines, task),
-            max_tokens=self.window.count + fit.extra_output,
-        )
+        cap = self.window.count + fit.extra_output
+        return Request(prompt=self._listwise(lines, task), max_tokens=cap)
 
     def read(self, reply: Reply) -> str:
         if reply.truncated:

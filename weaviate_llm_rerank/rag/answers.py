@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..candidates import Document
 from ..errors import ConfigError
 from ..judgments import Window
-from ..outcome import Outcome, Problem
+from ..outcome import Outcome, repair
 from ..prompts.excerpt import query_terms
 from ..prompts.passages import fair_share
 from ..prompts.writing_tasks import AnswerTask
@@ -33,9 +33,8 @@ async def write_answer(
         return Outcome(NOTHING_FOUND)
     rendered = await render(query, sources, context_tokens)
     share = fair_share([passage.size for passage in rendered.value], context_tokens)
-    inputs = prompt_inputs(
-        query, [p.shortened(query_terms(query.text), share) for p in rendered.value]
-    )
+    terms = query_terms(query.text)
+    inputs = prompt_inputs(query, [passage.shortened(terms, share) for passage in rendered.value])
     backend, spec = query.plan.writer
     task = AnswerTask(inputs, spec, Window(tuple(range(len(sources))), _ANSWER_TOKENS))
     (text,), problems = await query.scheduler.round([(backend, task)])
@@ -46,5 +45,5 @@ def cited_numbers(text: str | None, sources: int) -> Outcome[list[int]]:
     ranges = _RANGE.findall(",".join(_CITATION.findall(text or "")))
     cited = [n for first, last in ranges for n in range(int(first), int(last or first) + 1)]
     known = [number for number in cited if 1 <= number <= sources]
-    unknown = Problem("repair", "the answer cites a source that does not exist")
-    return Outcome(known, () if known == cited else (unknown,))
+    invented = repair("the answer cites a source that does not exist")
+    return Outcome(known, () if known == cited else invented)

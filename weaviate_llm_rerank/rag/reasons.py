@@ -1,14 +1,15 @@
 """Ask for a one-line reason for each hit of a page."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..judgments import Window
-from ..outcome import Outcome, Problem
+from ..outcome import Outcome, repair
 from ..prompts.passages import Passage
 from ..prompts.writing_tasks import ExplainTask
 from ..query import QueryContext
 from ..rendering import prompt_inputs
-from ..stores.caching import Entry, cached, digest
+from ..stores.caching import Entry, digest
 
 _PER_CALL = 5
 """Writing is what takes time, so several short calls beat one long one."""
@@ -30,15 +31,10 @@ async def explain(query: QueryContext, passages: Sequence[Passage]) -> Outcome[d
         )
         reasons = {place: why for reply in replies for place, why in (reply or {}).items()}
         if len(reasons) < len(places):
-            problems += (Problem("repair", "the model left out a reason"),)
+            problems += repair("the model left out a reason")
         return Outcome(_Reasons(by_place=reasons), problems)
 
-    found, problems = await cached(
-        query.resources.text_cache if query.options["cache"] else None,
-        digest(inputs.digest, backend.name, spec),
-        _Reasons,
-        fits=lambda entry: len(entry.by_place) == len(places),
-        compute=ask,
-        deadline=query.scheduler.deadline,
-    )
+    cache = replace(query.cache, store=query.options["cache"] and query.resources.text_cache)
+    key = digest(inputs.digest, backend.name, spec)
+    found, problems = await cache.get(key, _Reasons, lambda e: len(e.by_place) == len(places), ask)
     return Outcome(found.by_place if found else {}, problems)

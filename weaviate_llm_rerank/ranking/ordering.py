@@ -1,25 +1,24 @@
 """Have the model order a pool, segment after segment, as deep as a page needs."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..outcome import Outcome, Problem
+import anyio
+
+from ..outcome import Outcome, Problem, Problems, remark, repair
 from ..prompts.passages import Passage
 from ..query import QueryContext
 from ..rendering import prompt_inputs
 from ..runtime import call_user
-from ..stores.caching import cached, digest
+from ..stores.caching import digest
 from ..strategies.base import Settings
 from .judging import judge_segment
 from .paging import PartialRanking, Segment
 from .prefilter import Shortlist
 
 
-def nothing_to_rank(
-    query: QueryContext, pool: Sequence[Passage], depth: int
-) -> tuple[Problem, ...]:
+def nothing_to_rank(query: QueryContext, pool: Sequence[Passage], depth: int) -> Problems:
     """A remark that says why no model is needed, if none is."""
     needs_model = query.options["autocut"] or query.options["explain"]
     reasons = {
@@ -29,7 +28,7 @@ def nothing_to_rank(
         "the candidates have no text": not any(passage.text or passage.facts for passage in pool),
         "there is only one candidate": len(pool) == 1 and not needs_model,
     }
-    return tuple(Problem("remark", reason) for reason, holds in reasons.items() if holds)[:1]
+    return next((remark(reason) for reason, holds in reasons.items() if holds), ())
 
 
 async def rank(
@@ -37,13 +36,9 @@ async def rank(
 ) -> Outcome[PartialRanking]:
     options, autocut = query.options, query.options["autocut"]
     if not await _is_worth_it(query):
-        return Outcome(
-            PartialRanking.unjudged(shortlist.order), (Problem("remark", "`when` said no"),)
-        )
+        return Outcome(PartialRanking.unjudged(shortlist.order), remark("`when` said no"))
 
-    inputs = prompt_inputs(
-        query, [pool[position] for position in shortlist.order[: shortlist.size]]
-    )
+    inputs = prompt_inputs(query, [pool[n] for n in shortlist.order[: shortlist.size]])
     size, window = len(inputs.passages), options["window"]
     settings = Settings(
         depth=0,
@@ -57,34 +52,23 @@ async def rank(
             ranking = ranking.extended(Segment(order=rest, ranked_depth=1))
             continue
         deep_enough = replace(settings, depth=min(depth - ranking.ranked_depth, len(rest)))
-        segment = await cached(
-            options["cache"],
-            digest(inputs.digest, query.plan.identity, settings, rest),
-            Segment,
-            fits=partial(Segment.fits, pool=rest),
-            compute=partial(judge_segment, query, inputs, rest, deep_enough),
-            deadline=query.scheduler.deadline,
-        )
+        key = digest(inputs.digest, query.plan.identity, settings, rest)
+        judge = partial(judge_segment, query, inputs, rest, deep_enough)
+        segment = await query.cache.get(key, Segment, partial(Segment.fits, pool=rest), judge)
         problems += segment.problems
         if segment.value:
             ranking = ranking.extended(segment.value)
-            problems += [Problem("repair", "a reply needed repair")] * segment.value.repaired
+            problems += repair("a reply needed repair") if segment.value.repaired else ()
         if segment.failed:
             break
     if autocut and ranking.cut is None and depth > size:
-        problems.append(Problem("remark", f"all {size} candidates that the model saw are relevant"))
+        problems += remark(f"all {size} candidates that the model saw are relevant")
     return Outcome(ranking.within(shortlist.order, autocut=autocut), tuple(problems))
 
 
 async def _is_worth_it(query: QueryContext) -> bool:
-    when = query.options["when"]
-    if not callable(when):
+    if not callable(when := query.options["when"]):
         return when
-    timeout = asyncio.timeout_at(query.scheduler.deadline)
-    try:
-        async with timeout:
-            return bool(await call_user(when, query.text))
-    except TimeoutError:
-        if not timeout.expired():
-            raise
-        return True  # The first round will find the time gone, and report it.
+    with anyio.move_on_after(query.scheduler.remaining):
+        return bool(await call_user(when, query.text))
+    return True  # The first round will find the time gone, and report it.

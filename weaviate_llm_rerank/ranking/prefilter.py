@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import FiniteFloat, ValidationError
@@ -13,7 +14,7 @@ from ..outcome import Outcome
 from ..prompts.passages import Passage
 from ..query import QueryContext
 from ..runtime import call_user
-from ..stores.caching import Entry, cached, digest
+from ..stores.caching import Entry, digest
 
 
 @dataclass(frozen=True)
@@ -37,39 +38,28 @@ async def prefilter(query: QueryContext, pool: Sequence[Passage]) -> Outcome[Sho
     texts, name = [passage.plain for passage in pool], getattr(scorer, "name", None)
 
     async def score() -> Outcome[_Scores | None]:
-        try:  # The model needs some of the time too.
-            return Outcome(
-                await _score(scorer, query.text, texts, query.scheduler.remaining * 2 / 3)
-            )
+        try:
+            return Outcome(await _score(scorer, query, texts))
         except BackendError as error:
             has_worked = getattr(scorer, "has_worked", True)
             return Outcome(None, (query.scheduler.failure(error, has_worked=has_worked),))
 
-    found, problems = await cached(
-        query.options["cache"] if name else None,
-        digest("prefilter", name, query.text, texts),
-        _Scores,
-        fits=lambda entry: len(entry.scores) == len(texts),
-        compute=score,
-        deadline=query.scheduler.deadline,
-    )
+    cache = query.cache if name else replace(query.cache, store=None)
+    key = digest("prefilter", name, query.text, texts)
+    found, problems = await cache.get(key, _Scores, lambda e: len(e.scores) == len(texts), score)
     if not found:
         return Outcome(Shortlist(order, len(pool)), problems)
     return Outcome(Shortlist(sorted(order, key=lambda n: -found.scores[n]), window))
 
 
-async def _score(
-    scorer: Callable[..., Any], query: str, texts: list[str], seconds: float
-) -> _Scores:
+async def _score(scorer: Callable[..., Any], query: QueryContext, texts: list[str]) -> _Scores:
     # Our own prefilters have `ascore`, which runs on the shared loop and can be cancelled.
-    work = (
-        scorer.ascore(query, texts)
-        if hasattr(scorer, "ascore")
-        else call_user(scorer, query, texts)
-    )
+    score = getattr(scorer, "ascore", partial(call_user, scorer))
     try:
-        async with asyncio.timeout(seconds):
-            found = _Scores(scores=(scores := [float(score) for score in await work]))
+        async with asyncio.timeout(query.scheduler.remaining * 2 / 3):  # The model needs time too.
+            found = _Scores(
+                scores=(scores := [float(each) for each in await score(query.text, texts)])
+            )
     except TimeoutError:
         raise DeadlineError("the prefilter ran out of time") from None
     except ValidationError:

@@ -3,17 +3,16 @@
 import asyncio
 import hashlib
 import json
-import logging
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from ..outcome import Outcome
+from ..telemetry import logger
 from .base import Cache
-
-logger = logging.getLogger("weaviate_llm_rerank")
 
 
 class Entry(BaseModel, frozen=True):
@@ -21,49 +20,45 @@ class Entry(BaseModel, frozen=True):
 
 
 E = TypeVar("E", bound=Entry)
+Make = Callable[[], Awaitable[Outcome[E | None]]]
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()
 
 
-async def cached(
-    cache: Cache | None,
-    key: str,
-    kind: type[E],
-    *,
-    fits: Callable[[E], bool],
-    compute: Callable[[], Awaitable[Outcome[E | None]]],
-    deadline: float,
-) -> Outcome[E | None]:
-    """The stored entry if it `fits`, else a new one, which is stored unless something failed.
+@dataclass(frozen=True)
+class QueryCache:
+    """A store that can neither fail a query nor hold it past its deadline."""
 
-    The cache can neither fail the query nor hold it past its deadline.
-    """
-    if cache is None:
-        return await compute()
+    store: Cache | None
+    deadline: float
 
-    async def attempt(use: Callable[[], Awaitable[str | None]]) -> str | None:
+    async def get(
+        self, key: str, kind: type[E], fits: Callable[[E], bool], make: Make[E]
+    ) -> Outcome[E | None]:
+        """The stored entry if it `fits`, else a new one, which is stored unless it failed."""
+        if entry := _parsed(stored := await self._try(lambda store: store.get(key)), kind, fits):
+            return Outcome(entry)
+        new = await make()
+        if self.store is None or new.failed or new.value is None or not fits(new.value):
+            return new
+        # If an equal query has stored its entry meanwhile, that stands, so that their pages agree.
+        text = new.value.model_dump_json()
+        first = await self._try(lambda store: store.put(key, text, replace=stored is not None))
+        return Outcome(_parsed(first, kind, fits) or new.value, new.problems)
+
+    async def _try(self, use: Callable[[Cache], Awaitable[str | None]]) -> str | None:
         try:
-            async with asyncio.timeout((deadline - time.monotonic()) / 3):
-                return await use()
+            async with asyncio.timeout((self.deadline - time.monotonic()) / 3):
+                return None if self.store is None else await use(self.store)
         except Exception as error:
             logger.warning("the cache failed (%s); going on without it", type(error).__name__)
             return None
 
-    def parsed(text: str | None) -> E | None:
-        try:
-            return entry if text and fits(entry := kind.model_validate_json(text)) else None
-        except ValidationError:
-            return None
 
-    stored = await attempt(lambda: cache.get(key))
-    if entry := parsed(stored):
-        return Outcome(entry)
-    new = await compute()
-    if new.failed or new.value is None or not fits(new.value):
-        return new
-    # If an equal query has stored its entry meanwhile, that one stands, so that their pages agree.
-    text = new.value.model_dump_json()
-    first = await attempt(lambda: cache.put(key, text, replace=stored is not None))
-    return Outcome(parsed(first) or new.value, new.problems)
+def _parsed(text: str | None, kind: type[E], fits: Callable[[E], bool]) -> E | None:
+    try:
+        return entry if text and fits(entry := kind.model_validate_json(text)) else None
+    except ValidationError:
+        return None

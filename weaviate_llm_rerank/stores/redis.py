@@ -1,16 +1,14 @@
 """A store that several machines share."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from typing import Any
 
 from ..breaker import Breaker
 from ..errors import ConfigError, needs_extra
 from ..runtime import close_with, forget, per_process
+from ..telemetry import logger
 from .base import Cache
-
-logger = logging.getLogger("weaviate_llm_rerank")
 
 
 class RedisCache(Cache):
