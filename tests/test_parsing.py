@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from weaviate_llm_rerank import Reranker
+from weaviate_llm_rerank.prompts.read_grade import read_grade
 from weaviate_llm_rerank.prompts.read_ranking import read_ranking
-from weaviate_llm_rerank.prompts.read_score import read_grade
 
 from .judges import indexes
 

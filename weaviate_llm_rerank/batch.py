@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from math import ceil
 from typing import Any, TypeVar
 
-from .options import DEFAULTS, Options
+from .options import Options, in_force
 from .progress import progress_bar
 from .query import Resources
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 def queries_at_once(resources: Resources, given: Options, pool: int) -> int:
     """Enough to fill the cap on calls twice over. More would spend their deadlines in the queue."""
-    options = DEFAULTS | given
+    options = in_force(given)
     pool = min(pool, options["window"]) if options["prefilter"] else pool
     calls = resources.plan(options).strategy.calls_at_once(pool, options["window"])
     return ceil(2 * resources.calls.max_concurrency / max(1, calls))

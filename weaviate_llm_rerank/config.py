@@ -14,11 +14,12 @@ from .backends.address import NO_KEY, default_url, owner_of
 from .backends.base import Backend, Price
 from .backends.http import header_value
 from .backends.providers import PROVIDERS
+from .backends.scorer_backend import ScorerBackend
 from .errors import ConfigError, RerankError, describe
 from .files.text import read_settings
 from .llm.budgets import Budget
 from .options import DEFAULTS, layered
-from .prompts.profiles import CHAT, PROFILES, choose_profile
+from .prompts.profiles import CHAT, PROFILES, Profile, choose_profile
 from .reranker import Reranker
 from .stores.redis import RedisCache
 
@@ -87,6 +88,11 @@ class ModelConfig(_Server):
         return bool(names_one) and self.address != other.address
 
     @property
+    def is_default(self) -> bool:
+        """No model is named, so a cross-encoder in this process ranks."""
+        return not (self.name or self.base_url or self.provider or self.profile)
+
+    @property
     def _is_hosted(self) -> bool:
         return self.provider in PROVIDERS and bool(PROVIDERS[self.provider].domains)
 
@@ -102,6 +108,10 @@ class ModelConfig(_Server):
         profile = choose_profile(self.name or "", self.profile)
         is_small = not self.name or profile is PROFILES["flan"]
         names = [self.name] if self.name else []
+        if self.is_default:
+            from .backends.scorers import CrossEncoder
+
+            return ScorerBackend(CrossEncoder())
         if self.provider == "local" or (is_small and not self.base_url and not self.provider):
             from .backends.local import LocalBackend
 
@@ -115,7 +125,7 @@ class ModelConfig(_Server):
         )
         key = self._secret(self.api_key_variable or default_key_variable)
         given |= {"api_key": key, "price": self.price}
-        if self.provider == "vllm" or (self.provider is None and profile is not CHAT):
+        if self.provider == "vllm" or (self.provider is None and not _is_chat(profile)):
             if "VLLM_API_KEY" in self._withheld:
                 given["api_key"] = key or NO_KEY
             return VLLMBackend(*names, **given)
@@ -223,12 +233,18 @@ class Config(_Section):
 
     def judge_backend(self) -> Backend | None:
         if not (judge := self.judge):
-            return None
+            has_instructions = any(
+                o.get("instructions") for o in (self.options, *self.presets.values())
+            )
+            needs_one = self.model.is_default and has_instructions
+            return ModelConfig(provider="local").backend("") if needs_one else None
+        if judge.is_default:
+            judge = ModelConfig(provider="local")
         # Azure and gateways serve OpenAI's names too, so OpenAI is the default only beyond doubt.
         variable = judge.api_key_variable or "RERANK_JUDGE_API_KEY"
         has_other_key = variable != "OPENAI_API_KEY" and variable in os.environ
         is_openais = judge._is_openais and not (self.model._is_openais or has_other_key)
-        is_chat = judge.name and choose_profile(judge.name, judge.profile) is CHAT
+        is_chat = judge.name and _is_chat(choose_profile(judge.name, judge.profile))
         is_placed = judge.base_url or judge.provider or self.model.address == judge.address
         if is_chat and not (is_placed or is_openais):
             raise ConfigError("say where the judge is: give [judge] a base_url or a provider")
@@ -246,6 +262,10 @@ class Config(_Section):
             budget=self.budget,
             **self.options,
         )
+
+
+def _is_chat(profile: Profile) -> bool:
+    return profile in (CHAT, PROFILES["chat_orders"])
 
 
 def _objects_named_in(options: dict[str, Any], folder: Path) -> dict[str, object]:

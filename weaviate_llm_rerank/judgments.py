@@ -26,7 +26,9 @@ class Judgment:
     order: tuple[int, ...]
     """Best first. The model left the window's other passages open."""
     relevance: Mapping[int, float] = field(default_factory=dict)
-    """From 0 to 1, where the model gave scores."""
+    """From 0 to 1, where the model gave scores. It is 0 for a passage left out as too weak."""
+    merit: Mapping[int, float] = field(default_factory=dict)
+    """What orders passages across windows: relevance, or its mix with the fit to instructions."""
     relevant: frozenset[int] | None = None
     """`None` if the model marked nothing as irrelevant."""
     repaired: bool = False
@@ -39,21 +41,27 @@ class Judgment:
 
 
 def merge(prior: Sequence[int], judgments: Sequence[Judgment | None]) -> Judgment | None:
-    """By mean relevance if every passage named has one, else by vote. `prior` settles ties."""
-    if not (given := [judgment for judgment in judgments if judgment]):
-        return None
-    scores: dict[int, list[float]] = {}
-    for judgment in given:
-        for passage, score in judgment.relevance.items():
-            scores.setdefault(passage, []).append(score)
-    relevance = {passage: fmean(values) for passage, values in scores.items()}
+    """Several readings of one window as one, by vote. Mean merit settles ties, then `prior`."""
+    given = [judgment for judgment in judgments if judgment]
+    if len(given) <= 1:
+        return next(iter(given), None)
     named = {passage for judgment in given for passage in judgment.order}
-    order = [passage for passage in prior if passage in named]
-    if named <= relevance.keys():
-        return Judgment(tuple(by_score(order, relevance)), relevance)
-    if len(given) == 1:
-        return Judgment(given[0].order, relevance)
-    return Judgment(tuple(kemeny([judgment.order for judgment in given], order)), relevance)
+    merit = _means([judgment.merit for judgment in given])
+    ties = by_score([passage for passage in prior if passage in named], merit)
+    order = kemeny([judgment.order for judgment in given], ties)
+    return Judgment(tuple(order), mean_relevance(given), merit)
+
+
+def mean_relevance(judgments: Sequence[Judgment | None]) -> dict[int, float]:
+    return _means([judgment.relevance for judgment in judgments if judgment])
+
+
+def _means(readings: Sequence[Mapping[int, float]]) -> dict[int, float]:
+    values: dict[int, list[float]] = {}
+    for reading in readings:
+        for passage, value in reading.items():
+            values.setdefault(passage, []).append(value)
+    return {passage: fmean(own) for passage, own in values.items()}
 
 
 def irrelevant_after(

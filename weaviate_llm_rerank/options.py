@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import (
     BeforeValidator,
@@ -79,6 +79,8 @@ class Options(TypedDict, total=False):
     """How far the sliding window moves: half a window."""
     samples: Annotated[int | None, Field(default=None, ge=1, le=32)]
     """Input orders for the deciding window: 2 in a tournament larger than a window, else 1."""
+    final: Annotated[bool | Literal["auto"], Field(default="auto")]
+    """Whether the heats' best are ranked together: if scores are missing, coarse or unsteady."""
     prefilter: Annotated[Any, PlainValidator(_prefilter), Field(default=None)]
     """A cheap scorer that prunes the pool to one window first."""
     passage_tokens: Annotated[int, Field(default=300, ge=16)]
@@ -95,6 +97,8 @@ class Options(TypedDict, total=False):
     """The most places that recency, prefer and demote rules can move a passage."""
     clock: Annotated[Callable[[], datetime | date], Field(default=_now)]
     autocut: Annotated[bool, Field(default=False)]
+    min_relevance: Annotated[float | None, Field(default=None, ge=0, le=1)]
+    """Autocut at this relevance."""
     min_results: Annotated[int, Field(default=0, ge=0)]
     strictness: Annotated[Strictness, Field(default="normal")]
     explain: Annotated[bool, Field(default=False)]
@@ -126,8 +130,20 @@ def layered(base: Options, given: Mapping[str, object]) -> Options:
     except ValidationError as error:
         raise ConfigError(f"option {describe(error, NAMES)}") from None
     options = cast(Options, {**base, **{name: checked[name] for name in given}})
+    # A nearer `autocut=False` or `strictness` takes the place of an earlier threshold.
+    cuts = "autocut" not in given or options["autocut"]
+    is_inherited = base.get("min_relevance") is not None and "min_relevance" not in given
+    if is_inherited and ("strictness" in given or not cuts):
+        options |= {"min_relevance": None, "autocut": cuts}
     if (options.get("step") or 0) >= options.get("window", DEFAULTS["window"]):
         raise ConfigError("step must be smaller than window, or no passage could climb")
+    return options
+
+
+def in_force(given: Options) -> Options:
+    """With the defaults filled in."""
+    options = DEFAULTS | given
+    options["autocut"] |= options["min_relevance"] is not None
     return options
 
 

@@ -17,12 +17,14 @@ from .editorial.effects import RuleEffects, effects_of
 from .editorial.guard import guarded
 from .options import rules_of
 from .outcome import Outcome, Problem, any_failed
+from .plan import check_writer
 from .query import QueryContext
 from .rag.answers import cited_numbers, most_sources, write_answer
 from .rag.reasons import explain
-from .ranking.ordering import nothing_to_rank, rank
+from .ranking.ordering import as_served, nothing_to_rank, rank
 from .ranking.paging import PartialRanking
 from .ranking.prefilter import prefilter
+from .ranking.scores import scores_of
 from .rendering import at_first_pages_time, render
 from .report import Report, status_of
 from .results import Answer, Hit, Ranking
@@ -49,24 +51,6 @@ async def rank_query(query: QueryContext, retrieve: Retrieve[T], wanted: PageReq
         return Ranking(page.hits, await conclude(query, page, problems), page.dropped)
 
 
-async def answer_query(
-    query: QueryContext, retrieve: Retrieve[T], wanted: PageRequest, context_tokens: int
-) -> Answer[T]:
-    count = most_sources(context_tokens)
-    with query.running():
-        candidates = await retrieve()
-        page, problems = await _rank_page(query, candidates, wanted)
-        sources = [candidates[hit.index] for hit in page.hits[:count]]
-        text = await write_answer(query, [source.fields for source in sources], context_tokens)
-        cited = cited_numbers(text.value, len(sources))
-        problems += text.problems + cited.problems
-        if sources and not any_failed(problems):  # Even if there was nothing to rank.
-            page = replace(page, is_judged=True)
-        documents = [source.document for source in sources]
-        citations = {number: documents[number - 1] for number in cited.value}
-        return Answer(text.value, documents, citations, await conclude(query, page, problems))
-
-
 async def _rank_page(
     query: QueryContext, candidates: Sequence[Candidate[T]], wanted: PageRequest
 ) -> Outcome[Page[T]]:
@@ -88,17 +72,21 @@ async def _rank_page(
 
     # Prefilter the pool, and have the model rank it.
     ranking = PartialRanking.unjudged(list(range(size)))
-    if not (problems := problems or nothing_to_rank(query, pool, depth)):
+    problems = problems or nothing_to_rank(query, pool, depth)
+    if not problems:
         shortlist, problems = await prefilter(query, pool)
         ranking, ranking_problems = await rank(query, pool, shortlist, depth)
         problems += ranking_problems
+    elif wanted.offset >= size > 0 and not any_failed(problems):
+        ranking = await as_served(query, pool)
 
     # Apply the rules, then the guard. A short first page tightens the guard, for later pages too.
     irrelevant = ranking.irrelevant - effects.pinned.keys()
     ruled = effects.applied_to(ranking.order, ranking.first_order, irrelevant)
-    places = min(options["guard"], wanted.offset or wanted.limit)
+    first_page_size = wanted.offset or wanted.limit
+    places = min(options["guard"], first_page_size)
     order = guarded(ruled, ranking.leaders, irrelevant, effects, places)
-    guard_acted = order != ruled
+    guard_acted = order != ruled and ranking.is_judged
 
     # Cut, but never after a failure: what the model did not read is not known to be irrelevant.
     is_cut = options["autocut"] and ranking.is_judged and not any_failed(problems)
@@ -106,6 +94,10 @@ async def _rank_page(
         order, dropped = cut(order, irrelevant, options["min_results"])
     else:
         order, dropped = order + list(range(size, len(candidates))), []
+
+    # Score every place. A pin shows its first reading, which no later page changes.
+    scores = scores_of(order + dropped, ranking.order, ranking.targets, effects.lowered)
+    relevance = {**ranking.relevance, **{p: ranking.first_relevance.get(p) for p in effects.pinned}}
 
     # Take the page, and explain it.
     shown, reasons = order[wanted.offset : wanted.end], dict[int, str]()
@@ -120,6 +112,8 @@ async def _rank_page(
                 index=position,
                 document=candidates[position].document,
                 rank=place,
+                score=scores[place - 1],
+                relevance=relevance.get(position),
                 rules=tuple(effects.names.get(position, ())),
                 reason=reasons.get(position),
                 passage=passages[position],
@@ -129,6 +123,25 @@ async def _rank_page(
 
     kept, left_out = hits(shown, wanted.offset + 1), hits(dropped, len(order) + 1)
     return Outcome(Page(kept, left_out, ranking.is_judged, is_cut, guard_acted), problems)
+
+
+async def answer_query(
+    query: QueryContext, retrieve: Retrieve[T], wanted: PageRequest, context_tokens: int
+) -> Answer[T]:
+    check_writer(query.plan.writer, "write an answer")
+    count = most_sources(context_tokens)
+    with query.running():
+        candidates = await retrieve()
+        page, problems = await _rank_page(query, candidates, wanted)
+        sources = [candidates[hit.index] for hit in page.hits[:count]]
+        text = await write_answer(query, [source.fields for source in sources], context_tokens)
+        cited = cited_numbers(text.value, len(sources))
+        problems += text.problems + cited.problems
+        if sources and not any_failed(problems):  # Even if there was nothing to rank.
+            page = replace(page, is_judged=True)
+        documents = [source.document for source in sources]
+        citations = {number: documents[number - 1] for number in cited.value}
+        return Answer(text.value, documents, citations, await conclude(query, page, problems))
 
 
 async def conclude(query: QueryContext, page: Page[T], problems: Sequence[Problem]) -> Report:

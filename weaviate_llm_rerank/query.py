@@ -12,7 +12,7 @@ from .errors import ConfigError
 from .llm.budgets import PeriodBudget, QueryBudget
 from .llm.call import CallLimits
 from .llm.scheduler import CallScheduler, SharedCalls
-from .options import DEFAULTS, Options
+from .options import Options, in_force
 from .plan import RankingPlan
 from .stores.caching import QueryCache
 from .stores.memory import MemoryCache
@@ -39,7 +39,7 @@ class Resources:
         return all(backend.price for backend in self.backends)
 
     def plan(self, given: Options) -> RankingPlan:
-        options = DEFAULTS | given
+        options = in_force(given)
         if options["max_cost"] is not None and not self.is_priced:
             raise ConfigError("max_cost needs a price: give the backend price=Price(...)")
         return RankingPlan.resolve(self.backend, self.judge, options)
@@ -55,6 +55,8 @@ class QueryContext:
     """The collection and tenant. Cache entries are never shared across them."""
     scheduler: CallScheduler
     resources: Resources
+    is_cache_only: bool = False
+    """What is not cached stays unknown, and no model is asked."""
 
     @classmethod
     def start(
@@ -62,7 +64,7 @@ class QueryContext:
     ) -> "QueryContext":
         """The deadline runs from here."""
         check_query(text)
-        options = DEFAULTS | given
+        options = in_force(given)
         if (now := as_moment(options["clock"]())) is None:
             raise ConfigError("clock must return a datetime or a date")
         limits = CallLimits(
@@ -79,7 +81,7 @@ class QueryContext:
 
     @property
     def cache(self) -> QueryCache:
-        return QueryCache(self.options["cache"], self.scheduler.deadline)
+        return QueryCache(self.options["cache"], self.scheduler.deadline, self.is_cache_only)
 
     @contextmanager
     def running(self) -> Iterator[None]:

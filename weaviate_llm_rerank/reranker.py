@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from .backends.base import Backend
 from .backends.function import AskFunction, as_backend
+from .backends.scorer_backend import Scorer
 from .batch import queries_at_once, run_batch
 from .candidates import Candidate, D, PageRequest, as_candidates, check_count, check_query
 from .errors import ConfigError
@@ -31,7 +32,8 @@ class Reranker:
     """Reranks with an LLM. One instance serves any number of threads, tasks and event loops.
 
     Args:
-        backend: A `Backend`, or any function from prompt to text, sync or async.
+        backend: A `Backend`; any function from prompt to text, sync or async; or a scorer, which
+            is a `CrossEncoder` or a `RerankEndpoint`.
         judge: A chat model for instructions, reasons and answers, and for the autocut of a
             backend that only ranks.
         max_concurrency: The cap on calls in flight, over all queries.
@@ -41,7 +43,7 @@ class Reranker:
 
     def __init__(
         self,
-        backend: Backend | AskFunction,
+        backend: Backend | Scorer | AskFunction,
         *,
         judge: Backend | AskFunction | None = None,
         max_concurrency: int | None = None,
@@ -56,6 +58,8 @@ class Reranker:
             raise ConfigError("max_concurrency must be a whole number, 1 or more")
         if budget is not None and not isinstance(budget, Budget):
             raise ConfigError("budget must be a Budget, as in Budget(dollars=50, per='month')")
+        if isinstance(judge, Scorer):
+            raise ConfigError("judge= takes a chat model; a scorer is the backend or the prefilter")
         self._resources = Resources(
             backend,
             None if judge is None else as_backend(judge),

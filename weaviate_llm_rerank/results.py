@@ -23,6 +23,10 @@ class Hit(Generic[D]):
     document: D
     rank: int
     """Its new place in the whole order, from 1."""
+    score: float
+    """In (0, 1], falling with the rank, and close to `relevance`. With none, it is 1 / rank."""
+    relevance: float | None = None
+    """The model's own estimate, from 0 to 1. `None` where it gave none."""
     rules: tuple[str, ...] = ()
     """The rules that touched it."""
     reason: str | None = None
@@ -38,11 +42,6 @@ class Hit(Generic[D]):
     @property
     def first_stage_rank(self) -> int:
         return self.index + 1
-
-    @property
-    def score(self) -> float:
-        """1 / rank. It restates the order, and is no measure of relevance."""
-        return 1 / self.rank
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,12 @@ class Ranking(Sequence[Hit[D]]):
             "Now": [str(hit.rank) for hit in self],
             "Was": [str(hit.first_stage_rank) for hit in self],
             "Move": [f"{move:+}" if move else "=" for move in moves],
-            "Passage": [hit.preview for hit in self],
         }
+        if any(hit.relevance is not None for hit in self):
+            columns["Relevance"] = [
+                "" if h.relevance is None else f"{h.relevance:.2f}" for h in self
+            ]
+        columns["Passage"] = [hit.preview for hit in self]
         why = ["; ".join(filter(None, [hit.reason, *hit.rules])) for hit in self]
         return columns | {"Why": why} if any(why) else columns
 

@@ -7,6 +7,7 @@ from ..prompts.messages import Reply, Request
 from ..prompts.profiles import Profile, choose_profile
 from ..runtime import call_user
 from .base import Backend, Price
+from .scorer_backend import Scorer, ScorerBackend
 
 AskFunction = Callable[[str], str] | Callable[[str], Awaitable[str]]
 
@@ -39,7 +40,9 @@ class FunctionBackend(Backend):
         return Reply(text)
 
 
-def as_backend(given: Backend | AskFunction) -> Backend:
+def as_backend(given: Backend | Scorer | AskFunction) -> Backend:
+    if isinstance(given, Scorer):
+        return ScorerBackend(given)
     if isinstance(given, Backend):
         return given
     if callable(given) and not isinstance(given, type):

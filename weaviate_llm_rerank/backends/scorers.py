@@ -1,37 +1,26 @@
-"""Cheap scorers for the `prefilter` option. Any function `(query, texts) -> scores` works too."""
+"""Scorers, to be the backend or the `prefilter`."""
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from ..errors import BadReplyError, ModelNotFoundError, needs_extra
-from ..runtime import forget, in_thread, per_process, run
+from ..runtime import forget, in_thread, per_process
+from .base import Price
 from .http import named_errors
 from .local import fastest_cpu_dtype
 from .openai import connect
-
-
-class Scorer(ABC):
-    name: str
-    """Scores are cached under it."""
-    has_worked = False
-
-    @abstractmethod
-    async def ascore(self, query: str, texts: Sequence[str]) -> list[float]:
-        """Runs on the reranker's own loop, where a deadline can cancel it."""
-
-    def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
-        return run(self.ascore(query, texts))
-
-    async def aclose(self) -> None:  # noqa: B027 - not every prefilter holds a connection
-        """Release connections."""
+from .scorer_backend import Scorer, sigmoid
 
 
 class CrossEncoder(Scorer):
     """A sentence-transformers cross-encoder in this process. `model_args` go to its constructor."""
+
+    price = Price(0, 0)
+    deadline = 300.0
+    max_concurrency = 8
 
     def __init__(
         self,
@@ -71,6 +60,10 @@ class CrossEncoder(Scorer):
             scores.update(zip(batch, await in_thread(self._predict, pairs), strict=True))
         return [scores[position] for position in range(len(texts))]
 
+    def relevance(self, scores: list[float]) -> list[float]:
+        gives_logits = type(self._model.activation_fn).__name__ == "Identity"
+        return sigmoid(scores) if gives_logits else super().relevance(scores)
+
     def _predict(self, pairs: list[tuple[str, str]]) -> list[float]:
         with self._busy:
             scores = self._model.predict(pairs, batch_size=len(pairs), show_progress_bar=False)
@@ -89,8 +82,11 @@ class _Results(BaseModel):
 class RerankEndpoint(Scorer):
     """A rerank API such as Cohere's, Jina's, Voyage's or vLLM's. `url` is its full address."""
 
-    def __init__(self, url: str, model: str, *, api_key: str | None = None) -> None:
+    def __init__(
+        self, url: str, model: str, *, api_key: str | None = None, price: Price | None = None
+    ) -> None:
         self.name = f"{url} {model}"
+        self.price = price
         self._url = url
         self._model = model
         self._api_key = api_key

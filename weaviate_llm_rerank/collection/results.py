@@ -76,7 +76,10 @@ def regrouped(fetched: Any, ranking: Ranking[Any], group_by: GroupBy) -> Any:
 
 def untouched(fetched: Any, report: Report) -> Any:
     """Weaviate's own answer, with the report that says why."""
-    hits = [Hit(index=n, document=item, rank=n + 1) for n, item in enumerate(fetched.objects)]
+    hits = [
+        Hit(index=n, document=item, rank=n + 1, score=1 / (n + 1))
+        for n, item in enumerate(fetched.objects)
+    ]
     return _result(
         fetched.objects, getattr(fetched, "groups", None), fetched, Ranking(hits, report)
     )

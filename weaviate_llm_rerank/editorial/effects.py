@@ -19,6 +19,10 @@ class RuleEffects:
     lookahead: int = 0
     """How far past a page the model's order must be known, for the page to be final."""
 
+    @property
+    def lowered(self) -> set[int]:
+        return {*self.buried, *(position for position, lift in self.lifts.items() if lift < 0)}
+
     def applied_to(
         self, order: Sequence[int], first_order: Sequence[int], irrelevant: Collection[int]
     ) -> list[int]:

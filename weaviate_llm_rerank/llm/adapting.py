@@ -1,8 +1,8 @@
 """Ask a model again for as long as its answer teaches us how to ask better.
 
 A server may refuse a parameter, overflow, or silently cut the prompt. A model may think past its
-cap, or give no log-probabilities. Each of these changes the next request. What then works is
-remembered in `Learnt`, so that later calls get it right at once.
+cap, or give no log-probabilities or no scores. Each of these changes the next request. What then
+works is remembered in `Learnt`, so that later calls get it right at once.
 """
 
 from collections.abc import Awaitable, Callable
@@ -25,6 +25,7 @@ _MOST_REQUESTS = 8
 _CHATTING_TOKENS = 512
 _THINKING_TOKENS = 8192
 _MOST_LOGPROB_MISSES = 3
+_MOST_SCORE_MISSES = 3
 _ESTIMATE_MARGIN = 1.15
 _TEMPLATE_TOKENS = 75
 _PLACEHOLDER_TOKENS = 12
@@ -52,6 +53,7 @@ class Attempts:
         self._first_extra = self._extra
         self._most_extra = _THINKING_TOKENS
         self._logprobs = backend.gives_logprobs and learnt.logprob_misses < _MOST_LOGPROB_MISSES
+        self._scores = not learnt.gives_only_orders
         self._suspects: list[_Suspect] = []
 
     async def run(self) -> Reply:
@@ -73,7 +75,7 @@ class Attempts:
             else:
                 if reply is None:
                     failure = ContextOverflowError("the server silently cuts the prompt")
-                elif self._is_usable(request, reply):
+                elif self._is_usable(request, reply) and self._has_usable_form(reply):
                     self._remember()
                     return reply
         raise failure
@@ -87,6 +89,7 @@ class Attempts:
                 prompt_tokens=self._prompt_tokens,
                 extra_output=min(self._extra, known // 4) if known else self._extra,
                 logprobs=self._logprobs and "logprobs" not in self._refused,
+                scores=self._scores,
             )
             request = replace(self._task.request(fit), refused=self._refused)
             estimate = estimate_tokens(request.text)
@@ -152,6 +155,26 @@ class Attempts:
         if (wanted := min(wanted, self._most_extra)) <= self._extra:
             return True
         self._extra = wanted
+        return False
+
+    def _has_usable_form(self, reply: Reply) -> bool:
+        """A model that was to give scores, and gave nothing that will do, is asked for an order."""
+        learnt = self._learnt
+        if learnt.gives_only_orders and not self._scores:
+            return True
+        if not (form := self._task.form_of(reply)):
+            return True
+        if form == "scores":
+            learnt.score_misses, learnt.gives_only_orders = 0, False
+            return True
+        learnt.score_misses += self._scores
+        is_habit = learnt.score_misses >= _MOST_SCORE_MISSES
+        learnt.gives_only_orders |= is_habit and form != "unreadable"
+        # Prose with no number in it is a refusal, which another format rarely cures.
+        is_refusal = form == "unreadable" and not (is_habit or any(map(str.isdigit, reply.text)))
+        if form == "order" or is_refusal or not self._scores:
+            return True
+        self._scores = False
         return False
 
     def _remember(self) -> None:

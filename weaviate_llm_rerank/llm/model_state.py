@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ..breaker import Breaker
 from ..errors import SetupError
+from .steadiness import Steadiness
 
 _LIFETIME = 3600
 
@@ -21,6 +22,10 @@ class Learnt:
     """For each kind of task, the tokens that replies have needed beyond the bare answer."""
     logprob_misses: int = 0
     """Replies in a row whose first token was not one of the choices."""
+    score_misses: int = 0
+    """Replies in a row that were to give scores, and did not."""
+    gives_only_orders: bool = False
+    steadiness: Steadiness = field(default_factory=Steadiness, compare=False)
     cut_at: int | None = None
     """The size to which the server silently cuts a longer prompt."""
     prompt_tokens: int | None = None

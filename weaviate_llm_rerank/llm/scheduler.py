@@ -27,7 +27,7 @@ from ..prompts.tasks import Task
 from ..runtime import caller_loop, per_process
 from .budgets import Usage
 from .call import Call, CallLimits
-from .model_state import ModelState
+from .model_state import Learnt, ModelState
 
 T = TypeVar("T")
 
@@ -73,6 +73,9 @@ class CallScheduler:
     def usage(self) -> list[Usage]:
         """One for each request that this query has sent."""
         return [charge.used for call in self._started_here for charge in call.charges]
+
+    def learnt_of(self, backend: Backend) -> Learnt:
+        return self._shared.state_of(backend).learnt
 
     def failure(self, error: BackendError, has_worked: bool = True) -> Problem:
         """The error as a problem for the report. It is raised instead if `on_error` says so."""

@@ -1,12 +1,14 @@
 """Tasks that judge passages: how each is worded, and how its reply is read."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from string import ascii_uppercase
 
 from ..errors import BadReplyError
-from ..judgments import Judgment
+from ..judgments import Judgment, by_score
 from .messages import Fit, Reply, Request
+from .read_grade import read_grade, read_probability
 from .read_ranking import read_ranking
-from .read_score import read_grade, read_probability
 from .tasks import Task
 
 _RELEVANT_MEANS = {
@@ -14,7 +16,6 @@ _RELEVANT_MEANS = {
     "normal": "answers the query, fully or in part",
     "strict": "answers the query directly and fully",
 }
-_RELEVANT_FROM = {"lenient": 0.25, "normal": 0.5, "strict": 0.75}
 _TOKENS_PER_NUMBER = 5  # Mistral's tokenizer, the costliest we know: " [", "1", "2", "]", " >".
 
 
@@ -105,7 +106,7 @@ class FirstTokenTask(Task[Judgment]):
         return Judgment(named, repaired=len(named) < self.window.count)
 
 
-class ScoreTask(Task[Judgment]):
+class PointwiseTask(Task[Judgment]):
     """Score one passage: by the probability of "yes" where there is one, else by a grade."""
 
     wants_logprobs = True
@@ -143,7 +144,24 @@ class ScoreTask(Task[Judgment]):
         score = read_grade(reply.text) if score is None else score
         if score is None:
             raise BadReplyError("the reply holds no grade")
-        passages, cut = self.window.passages, self.spec.cut
-        is_irrelevant = cut and score < _RELEVANT_FROM[cut]
-        relevant = frozenset[int]() if is_irrelevant else None
-        return Judgment(passages, {passages[0]: score}, relevant, repaired, is_coarse)
+        judgment = _by_relevance(self, [score])
+        return replace(judgment, repaired=repaired, is_coarse=is_coarse)
+
+
+class ScorerTask(Task[Judgment]):
+    """Have a scorer, such as a cross-encoder, score all of a window's passages."""
+
+    def _request(self, lines: list[str], fit: Fit) -> Request:
+        texts = tuple(self.inputs.passages[position].plain for position in self.window.passages)
+        query = self.inputs.query
+        return Request(prompt="\n".join([query, *texts]), max_tokens=0, query=query, passages=texts)
+
+    def read(self, reply: Reply) -> Judgment:
+        return _by_relevance(self, reply.scores)
+
+
+def _by_relevance(task: Task[Judgment], scores: Sequence[float]) -> Judgment:
+    relevance = dict(zip(task.window.passages, scores, strict=True))
+    relevant = frozenset(p for p, score in relevance.items() if score >= task.spec.threshold)
+    order = tuple(by_score(task.window.passages, relevance))
+    return Judgment(order, relevance, relevance, relevant if task.spec.cut else None)

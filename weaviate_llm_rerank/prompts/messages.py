@@ -1,6 +1,6 @@
 """What is sent to a model, and what comes back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import BackendError
@@ -23,6 +23,9 @@ class Request:
     """Takes the place of the model's chat template. Fields: `system` and `prompt`."""
     refused: frozenset[str] = frozenset()
     """What earlier `ParameterError`s from this backend said to leave out."""
+    query: str = ""
+    passages: tuple[str, ...] = ()
+    """The query and these are given only to a scorer, which reads no prompt."""
 
     @property
     def raw_prompt(self) -> str | None:
@@ -48,6 +51,8 @@ class Fit:
     extra_output: int = 0
     """Tokens to allow beyond the bare answer, for a model that thinks or chats first."""
     logprobs: bool = False
+    scores: bool = True
+    """The model may be asked for scores, and not only for an order."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Reply:
     """All that is billed as output, thinking included."""
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    scores: Sequence[float] = ()
+    """A scorer's relevance for each passage, from 0 to 1."""
 
 
 @dataclass(frozen=True)

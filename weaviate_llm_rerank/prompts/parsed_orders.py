@@ -230,26 +230,26 @@ def _json_order(value: object) -> list[int]:
         return []
     rows = [row for row in value if isinstance(row, dict)]
     for name, sign in (("score", -1), ("relevance", -1), ("rank", 1)):
-        keyed = [(_figure(row, name), row) for row in rows]
+        keyed = [(figure_in(row, name), row) for row in rows]
         if rows and all(figure is not None for figure, _ in keyed):
             value = [row for _, row in sorted(keyed, key=lambda pair: sign * (pair[0] or 0))]
-    return [number for item in value for number in _json_ids(item)]
+    return [number for item in value for number in json_ids(item)]
 
 
 def _may_hold(key: str, value: object) -> bool:
     return bool(_ORDER_KEY.search(key)) or (isinstance(value, list | dict) and key != "error")
 
 
-def _figure(row: dict[str, object], name: str) -> float | None:
+def figure_in(row: dict[str, object], name: str) -> float | None:
     figures = (value for key, value in row.items() if name in key.lower())
     return next((value for value in figures if isinstance(value, int | float)), None)
 
 
-def _json_ids(item: object) -> list[int]:
+def json_ids(item: object) -> list[int]:
     if isinstance(item, dict):
         item = next((value for key, value in item.items() if _ID_KEY.search(key)), None)
     if isinstance(item, list):
-        return [number for tied in item for number in _json_ids(tied)]
+        return [number for tied in item for number in json_ids(tied)]
     return [_number(str(item))] if _TOKEN.fullmatch(str(item)) else []
 
 

@@ -27,6 +27,8 @@ class Profile:
     context: int | None = None
     template: str | None = None
     """The whole prompt, sent in place of the model's chat template. Fields: `system`, `prompt`."""
+    gives_scores: bool = False
+    """Ask for each passage's relevance in a list, and not only for an order."""
 
 
 CHAT = Profile(
@@ -34,7 +36,10 @@ CHAT = Profile(
     listwise="Query: {query}\n\n{passages}\n\nQuery: {query}\n{task}",
     pointwise="Passage: {passage}\nQuery: {query}\n{task}",
     follows_instructions=True,
+    gives_scores=True,
 )
+SCORER = Profile(system=None)
+"""A cross-encoder or a rerank API, which takes no prompt."""
 
 
 def _rank_llm(identifier: str, example: str) -> Profile:
@@ -59,7 +64,8 @@ def _rank_llm(identifier: str, example: str) -> Profile:
 
 PROFILES = {
     "chat": CHAT,
-    "flan": replace(CHAT, system=None, listwise=None, titled=True, context=512),
+    "chat_orders": replace(CHAT, gives_scores=False),
+    "flan": replace(CHAT, system=None, listwise=None, titled=True, context=512, gives_scores=False),
     "rank_zephyr": _rank_llm("numerical", "[2] > [1]"),
     "rank_vicuna": replace(
         _rank_llm("numerical", "[4] > [2]"),

@@ -9,7 +9,7 @@ from .reply_text import answer_text
 _STEP = r"(?:\[\d{1,5}\]|CUT)"
 _CLEAN = re.compile(rf"\s*{_STEP}(?: ?> ?{_STEP})*+(?P<loose_end>(?: ?>(?: ?\[\d{{0,5}})?)?)\s*")
 
-_EXAMPLE = re.compile(
+EXAMPLE = re.compile(
     r"(?:e\.g\.?|example|such as|like|instance|format (?:is|should be|of)|\[\] > \[\])"
     r"[\s,:(\"']{0,6}$",
     re.I,
@@ -26,7 +26,7 @@ _REJECTION = re.compile(
 _REJECTED_AFTER = re.compile(
     r" (?:is|are|seems?) (?:not|irrelevant|unrelated|off|wrong|(?:the )?(?:least|worst))\b", re.I
 )
-_CORRECTION = re.compile(
+CORRECTION = re.compile(
     r"\b(?:wait|actually|correct(?:ed|ion)|revis|updat|final|sorry|oops|mistake|second thought"
     r"|reconsider|on reflection|should be|i mean|scratch that|redo|instead)",
     re.I,
@@ -92,7 +92,7 @@ def _is_quoted(text: str, parsed: ParsedOrder) -> bool:
     lead_in = _lead_in(text, parsed)
     if _WITHDRAWN.search(lead_in + " ") or _REJECTED_AFTER.match(text, parsed.end):
         return True
-    if _EXAMPLE.search(lead_in) or _PROMISE.search(lead_in):
+    if EXAMPLE.search(lead_in) or _PROMISE.search(lead_in):
         return len(parsed.numbers) <= 3 or parsed.end < len(text) - 2
     is_rejected = bool(_REJECTION.search(lead_in)) and "rank" not in lead_in.lower()
     return is_rejected and parsed.form != "chained"
@@ -107,7 +107,7 @@ def _replaces(text: str, best: ParsedOrder, later: ParsedOrder, size: int) -> bo
     if later.start < best.end:  # Two readings of the same words.
         return new > old
     is_conclusion = later.form == "chained" != best.form and later.stands_alone
-    is_correction = bool(_CORRECTION.search(text, max(best.end, later.start - 400), later.start))
+    is_correction = bool(CORRECTION.search(text, max(best.end, later.start - 400), later.start))
     is_substantial = new > 1 and (later.stands_alone or new > old / 2)
     return new >= old or is_conclusion or (is_correction and is_substantial)
 
@@ -136,7 +136,7 @@ def _continues(text: str, best: ParsedOrder, later: ParsedOrder) -> bool:
         and best.stands_alone
         and later.stands_alone
         and set(best.numbers).isdisjoint(later.numbers)
-        and not _CORRECTION.search(text, max(best.end, later.start - 400), later.start)
+        and not CORRECTION.search(text, max(best.end, later.start - 400), later.start)
     )
 
 

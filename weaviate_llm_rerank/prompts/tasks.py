@@ -16,6 +16,9 @@ from .tokens import estimate_tokens
 
 T = TypeVar("T")
 Strictness = Literal["lenient", "normal", "strict"]
+Form = Literal["scores", "order", "order without the cut", "unreadable"]
+
+THRESHOLDS: dict[Strictness, float] = {"lenient": 0.25, "normal": 0.5, "strict": 0.75}
 
 _FEWEST_PASSAGE_TOKENS = 8
 
@@ -43,6 +46,10 @@ class PromptSpec:
     stops_at_cut: bool = False
     """The order of irrelevant passages is of no use."""
     names_all_relevant: bool = False
+    scores: bool = False
+    """Ask for relevance, and not only for an order."""
+    threshold: float = THRESHOLDS["normal"]
+    """The lowest relevance that counts as relevant."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,10 @@ class Task(ABC, Generic[T]):
     def is_answered(self, reply: Reply) -> bool:
         """Whether a reply that hit its cap, or was to give probabilities, holds what was asked."""
         return False
+
+    def form_of(self, reply: Reply) -> Form | None:
+        """How the model answered a request for scores. `None` if this task makes none."""
+        return None
 
     def request(self, fit: Fit) -> Request:
         profile, most = self.spec.profile, fit.prompt_tokens

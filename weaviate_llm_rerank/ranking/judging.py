@@ -1,167 +1,144 @@
 """Get the model's judgments on one pool, and combine them into a segment.
 
-A *pass* is one run of a strategy with one prompt. A plain query takes one pass. Others take more:
+A model that gives scores says all in one pass: the order, what is irrelevant, and which passage the
+guard protects. A model that gives only orders may take more:
 
-1. With instructions, a pass by preference runs beside the pass by relevance. They share their
-   rounds, so it adds no waiting. Preference gives the order; relevance says what is
-   irrelevant, and which passage the guard protects.
+1. With instructions, a pass by relevance runs beside the pass by preference. Preference gives the
+   order; relevance says what is irrelevant, and which passage the guard protects.
 2. A model that can only rank cannot say what is relevant, so for autocut a review reads the pool.
 3. Irrelevant passages may have taken places on the page. If so, a last pass ranks the relevant ones
    that they kept out.
 """
 
-from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any
 
-from ..backends.base import Backend
-from ..errors import BadReplyError
-from ..judgments import Judgment, Window, irrelevant_after
-from ..outcome import Outcome, Problem
+from ..judgments import Window, by_score
+from ..outcome import Outcome, any_failed
 from ..plan import Role
-from ..prompts.judging_tasks import FirstTokenTask, RankTask, ScoreTask
-from ..prompts.tasks import PromptInputs, Task
+from ..prompts.tasks import PromptInputs
 from ..query import QueryContext
 from ..strategies.base import Ranked, Rounds, Settings
 from .paging import Segment
+from .passes import Pass, Running, side_by_side, start
 
 _LEADERS = 5
 """The guard needs more than one, since a rule may bury the best."""
 
 
 @dataclass(frozen=True)
-class _Pass:
-    ranked: Ranked
-    irrelevant: frozenset[int]
-    is_answered: bool
-    repaired: bool
+class _Passes:
+    """Starts the passes of one segment."""
 
-    @property
-    def top(self) -> list[int]:
-        return self.ranked.order[: self.ranked.ranked_depth]
+    query: QueryContext
+    inputs: PromptInputs
+    settings: Settings
 
+    def ranking(self, role: Role, passages: list[int], depth: int) -> Running:
+        strategy = self.query.plan.strategy_of(role)
+        settings = replace(self.settings, depth=depth, finds_cut=bool(role.spec.cut))
+        if role.spec.scores and (len(passages) > settings.window or settings.samples > 1):
+            settings = self._with_trust(role, settings, len(passages))
+        rounds = strategy.rounds(passages, settings)
+        return start(self.query, self.inputs, role, rounds, by_score=strategy.asks_for == "score")
 
-_Running = Generator[
-    list[tuple[Backend, Task[Judgment]]], Sequence[Judgment | None], Outcome[_Pass]
-]
+    def review(self, role: Role, pool: list[int]) -> Running:
+        size = self.settings.window if role.spec.profile.listwise else 1
+
+        def rounds() -> Rounds[Ranked]:
+            yield [Window(tuple(pool[n : n + size])) for n in range(0, len(pool), size)]
+            return Ranked(pool, len(pool))
+
+        return start(self.query, self.inputs, role, rounds(), by_score=size == 1)
+
+    def _with_trust(self, role: Role, settings: Settings, size: int) -> Settings:
+        """Scores that can be trusted need no second reading, in a final or of a lone window."""
+        options, learnt = self.query.options, self.query.scheduler.learnt_of(role.backend)
+        if options["final"] is True or learnt.gives_only_orders:
+            return settings
+        if options["final"] == "auto" and not learnt.steadiness.trust_once():
+            return settings
+        samples = settings.samples if size > settings.window else options["samples"] or 1
+        return replace(
+            settings, final="if coarse" if options["final"] else "never", samples=samples
+        )
 
 
 async def judge_segment(
     query: QueryContext, inputs: PromptInputs, pool: list[int], settings: Settings
 ) -> Outcome[Segment | None]:
     """`None` if the model gave no judgment at all."""
-    plan = query.plan
-
-    def ranking(role: Role, passages: list[int], depth: int) -> _Running:
-        own = replace(settings, depth=depth, finds_cut=bool(role.spec.cut))
-        by_score = plan.strategy.asks_for == "score"
-        return _pass(query, inputs, role, plan.strategy.rounds(passages, own), by_score=by_score)
-
-    roles = [role for role in (plan.relevance, plan.preference) if role]
-    done = await _side_by_side(query, [ranking(role, pool, settings.depth) for role in roles])
-    by_relevance, for_page = done.value[0], done.value[-1]  # The same, unless there are two roles.
-    if not any(each.is_answered for each in done.value) and done.failed:
-        return Outcome(None, done.problems)
+    plan, passes = query.plan, _Passes(query, inputs, settings)
+    (for_page, by_relevance), problems = await _first_passes(passes, pool)
+    if not (for_page.is_answered or by_relevance.is_answered) and any_failed(problems):
+        return Outcome(None, problems)
 
     marking = by_relevance
-    if plan.review and not done.failed:
-        size = settings.window if plan.review.spec.profile.listwise else 1
-        review = _pass(query, inputs, plan.review, _review(pool, size), by_score=size == 1)
-        done = await _side_by_side(query, [review], after=done)
-        marking = done.value[-1]
-    irrelevant, cut = _where_relevance_ends(marking, pool)
+    if plan.review and not any_failed(problems):
+        (marking,), more = await side_by_side(query, passes.review(plan.review, pool))
+        problems += more
+    irrelevant, cut = frozenset[int](), None
+    if plan.review or (plan.relevance and plan.relevance.spec.cut):
+        irrelevant, cut = _where_relevance_ends(marking, pool)
 
+    done = [for_page, by_relevance, marking]
     top = [passage for passage in for_page.top if passage not in irrelevant]
     kept_out = sorted(set(pool) - irrelevant - set(top))
-    if len(top) < settings.depth and len(kept_out) > 1 and not done.failed:
+    if len(top) < settings.depth and len(kept_out) > 1 and not any_failed(problems):
         missing = min(settings.depth - len(top), len(kept_out))
-        done = await _side_by_side(query, [ranking(roles[-1], kept_out, missing)], after=done)
-        top += done.value[-1].top
+        (last,), more = await side_by_side(query, passes.ranking(plan.ranker, kept_out, missing))
+        top, done, problems = top + last.top, [*done, last], problems + more
 
     best_first = dict.fromkeys([*top, *for_page.top, *by_relevance.ranked.order])
     order = sorted(best_first, key=irrelevant.__contains__)
-    leaders = [p for p in by_relevance.ranked.order if p not in irrelevant][:_LEADERS]
-    if not (plan.is_guarded and by_relevance.is_answered):
-        leaders = []
+    leaders = []
+    if plan.is_guarded and by_relevance.is_answered:
+        most_relevant = by_relevance.ranked.order
+        if plan.preference and by_relevance is for_page:
+            most_relevant = by_score(most_relevant, for_page.relevance)
+        leaders = [passage for passage in most_relevant if passage not in irrelevant][:_LEADERS]
     # No later segment may cut the passage that the guard has shown.
     depth = max(len(top), len(for_page.top), *(order.index(best) + 1 for best in leaders[:1]))
-    repaired = any(each.repaired for each in done.value)
+    # One grade for "answers the query and suits the preferences" is no measure of relevance.
+    is_mixed = plan.strategy.asks_for == "score" and not plan.relevance
     segment = Segment(
-        order=order, ranked_depth=depth, cut=cut, leaders=tuple(leaders), repaired=repaired
+        order=order,
+        ranked_depth=depth,
+        cut=cut,
+        leaders=tuple(leaders),
+        repaired=any(each.repaired for each in done),
+        relevance={} if is_mixed else dict(marking.relevance or for_page.relevance),
     )
-    return Outcome(segment, done.problems)
+    return Outcome(segment, problems)
 
 
-def _where_relevance_ends(marking: _Pass, pool: list[int]) -> tuple[frozenset[int], int | None]:
+async def _first_passes(passes: _Passes, pool: list[int]) -> Outcome[tuple[Pass, Pass]]:
+    """The pass that orders the page, and the one that says what is relevant: often the same."""
+    query, plan, depth = passes.query, passes.query.plan, passes.settings.depth
+    ordering = passes.ranking(plan.ranker, pool, depth)
+    if not (plan.preference and plan.relevance):
+        (only,), problems = await side_by_side(query, ordering)
+        return Outcome((only, only), problems)
+    backend, spec = plan.preference
+    may_score = spec.scores and not query.scheduler.learnt_of(backend).gives_only_orders
+    if not (may_score and backend is plan.relevance.backend):
+        marking = passes.ranking(plan.relevance, pool, depth)
+        (by_relevance, for_page), problems = await side_by_side(query, marking, ordering)
+        return Outcome((for_page, by_relevance), problems)
+    (for_page,), problems = await side_by_side(query, ordering)
+    if for_page.is_scored or not for_page.is_answered:
+        return Outcome((for_page, for_page), problems)
+    marking = passes.ranking(plan.relevance.asking(scores=False), pool, depth)
+    (by_relevance,), more = await side_by_side(query, marking)
+    return Outcome((for_page, by_relevance), problems + more)
+
+
+def _where_relevance_ends(marking: Pass, pool: list[int]) -> tuple[frozenset[int], int | None]:
     """The irrelevant passages, and the number of relevant ones if their end was reached."""
+    if marking.irrelevant and len(marking.irrelevant | marking.relevance.keys()) == len(pool):
+        return marking.irrelevant, len(pool) - len(marking.irrelevant)
     leading = set(marking.ranked.order[: marking.ranked.ranked_depth + 1])
     if leading.isdisjoint(marking.irrelevant):
         return marking.irrelevant, None
     # Relevance ends among the leaders, so whatever lost to them is irrelevant too.
     relevant = leading - marking.irrelevant
     return frozenset(pool) - relevant, len(relevant)
-
-
-def _review(pool: list[int], size: int) -> Rounds[Ranked]:
-    yield [Window(tuple(pool[start : start + size])) for start in range(0, len(pool), size)]
-    return Ranked(pool, len(pool))
-
-
-def _pass(
-    query: QueryContext, inputs: PromptInputs, role: Role, rounds: Rounds[Ranked], *, by_score: bool
-) -> _Running:
-    """Turns a strategy's windows into tasks, and notes what their judgments say of relevance."""
-    kind = ScoreTask if by_score else FirstTokenTask if role.spec.profile.first_token else RankTask
-    irrelevant, problems, given = frozenset[int](), list[Problem](), list[Judgment]()
-    try:
-        windows = next(rounds)
-        while True:
-            judgments = yield [
-                (role.backend, kind(inputs, role.spec, window)) for window in windows
-            ]
-            if _has_one_score(inputs, judgments, can_cut=bool(role.spec.cut)):
-                error = BadReplyError("the model gave every passage the same score")
-                problems.append(query.scheduler.failure(error))
-                judgments = [None] * len(windows)
-            given += filter(None, judgments)
-            irrelevant = irrelevant_after(irrelevant, windows, judgments)
-            windows = rounds.send(judgments)
-    except StopIteration as end:
-        repaired = any(judgment.repaired for judgment in given)
-        return Outcome(_Pass(end.value, irrelevant, bool(given), repaired), tuple(problems))
-
-
-def _has_one_score(
-    inputs: PromptInputs, judgments: Sequence[Judgment | None], *, can_cut: bool
-) -> bool:
-    """One score for different passages is no ranking, and hints that the model saw none of them."""
-    given = [judgment for judgment in judgments if judgment]
-    scores = {inputs.passages[p]: score for each in given for p, score in each.relevance.items()}
-    if len(scores) < 2 or len(set(scores.values())) > 1:
-        return False
-    # Equal grades can still say that all is relevant, or that nothing is.
-    return not (given[0].is_coarse and (can_cut or not any(scores.values())))
-
-
-async def _side_by_side(
-    query: QueryContext, passes: list[_Running], after: Outcome[list[_Pass]] | None = None
-) -> Outcome[list[_Pass]]:
-    """Run passes in shared rounds, and add their results to those that came before."""
-    earlier, problems = after or Outcome(list[_Pass]())
-    told: dict[_Running, Any] = dict.fromkeys(passes)  # Sending `None` starts a generator.
-    results: dict[_Running, _Pass] = {}
-    while True:
-        asked = {}
-        for running, judgments in told.items():
-            try:
-                asked[running] = running.send(judgments)
-            except StopIteration as end:
-                results[running] = end.value.value
-                problems += end.value.problems
-        if not asked:
-            return Outcome([*earlier, *(results[running] for running in passes)], problems)
-        answers = await query.scheduler.round([task for tasks in asked.values() for task in tasks])
-        problems += answers.problems
-        each = iter(answers.value)
-        told = {running: list(islice(each, len(tasks))) for running, tasks in asked.items()}

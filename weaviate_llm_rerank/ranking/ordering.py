@@ -15,7 +15,7 @@ from ..stores.caching import digest
 from ..strategies.base import Settings
 from .judging import judge_segment
 from .paging import PartialRanking, Segment
-from .prefilter import Shortlist
+from .prefilter import Shortlist, prefilter
 
 
 def nothing_to_rank(query: QueryContext, pool: Sequence[Passage], depth: int) -> Problems:
@@ -38,13 +38,16 @@ async def rank(
     if not await _is_worth_it(query):
         return Outcome(PartialRanking.unjudged(shortlist.order), remark("`when` said no"))
 
-    inputs = prompt_inputs(query, [pool[n] for n in shortlist.order[: shortlist.size]])
+    copies: dict[Passage, list[int]] = {}  # Identical passages are sent once.
+    for position in shortlist.order:
+        copies.setdefault(pool[position], []).append(position)
+    inputs = prompt_inputs(query, list(copies)[: shortlist.size])
     size, window = len(inputs.passages), options["window"]
     settings = Settings(
-        depth=0,
+        depth=0,  # Set for each segment. It is no part of the key, so that all limits share one.
         window=window,
         step=options["step"] or window // 2,
-        samples=options["samples"] or (query.plan.strategy.samples if len(pool) > window else 1),
+        samples=options["samples"] or (query.plan.strategy.samples if len(copies) > window else 1),
     )
     ranking, problems = PartialRanking.unjudged(list(range(size))), list[Problem]()
     while rest := ranking.next_pool(depth, autocut=autocut, min_results=options["min_results"]):
@@ -52,18 +55,30 @@ async def rank(
             ranking = ranking.extended(Segment(order=rest, ranked_depth=1))
             continue
         deep_enough = replace(settings, depth=min(depth - ranking.ranked_depth, len(rest)))
-        key = digest(inputs.digest, query.plan.identity, settings, rest)
+        key = digest(inputs.digest, query.plan.identity, settings, options["final"], rest)
         judge = partial(judge_segment, query, inputs, rest, deep_enough)
         segment = await query.cache.get(key, Segment, partial(Segment.fits, pool=rest), judge)
         problems += segment.problems
         if segment.value:
             ranking = ranking.extended(segment.value)
             problems += repair("a reply needed repair") if segment.value.repaired else ()
-        if segment.failed:
+        if segment.failed or not segment.value:
             break
+    if not ranking.is_judged:
+        return Outcome(PartialRanking.unjudged(shortlist.order), tuple(problems))
     if autocut and ranking.cut is None and depth > size:
         problems += remark(f"all {size} candidates that the model saw are relevant")
-    return Outcome(ranking.within(shortlist.order, autocut=autocut), tuple(problems))
+    if options["min_relevance"] is not None and not ranking.relevance:
+        problems += remark("the model gave no scores, so the nearest strictness made the cut")
+    return Outcome(ranking.within(list(copies.values()), autocut=autocut), tuple(problems))
+
+
+async def as_served(query: QueryContext, pool: Sequence[Passage]) -> PartialRanking:
+    """The pool as earlier pages ranked it, so that a page past it can score below them."""
+    query = replace(query, options=query.options | {"when": True}, is_cache_only=True)
+    shortlist, _ = await prefilter(query, pool)
+    ranking, _ = await rank(query, pool, shortlist, len(pool))
+    return replace(ranking, ranked_depth=0)
 
 
 async def _is_worth_it(query: QueryContext) -> bool:

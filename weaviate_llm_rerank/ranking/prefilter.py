@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import FiniteFloat, ValidationError
 
+from ..backends.scorer_backend import Scorer
 from ..errors import BackendError, BadReplyError, DeadlineError
 from ..options import is_native
 from ..outcome import Outcome
@@ -35,13 +36,14 @@ async def prefilter(query: QueryContext, pool: Sequence[Passage]) -> Outcome[Sho
     order = list(range(len(pool)))
     if not scorer or is_native(scorer):  # Weaviate's own has already ordered the pool.
         return Outcome(Shortlist(order, window if scorer else len(pool)))
-    texts, name = [passage.plain for passage in pool], getattr(scorer, "name", None)
+    texts = list(dict.fromkeys(passage.plain for passage in pool))
+    name = getattr(scorer, "name", None)
 
     async def score() -> Outcome[_Scores | None]:
         try:
             return Outcome(await _score(scorer, query, texts))
         except BackendError as error:
-            has_worked = getattr(scorer, "has_worked", True)
+            has_worked = not isinstance(scorer, Scorer) or scorer.has_worked
             return Outcome(None, (query.scheduler.failure(error, has_worked=has_worked),))
 
     cache = query.cache if name else replace(query.cache, store=None)
@@ -49,12 +51,12 @@ async def prefilter(query: QueryContext, pool: Sequence[Passage]) -> Outcome[Sho
     found, problems = await cache.get(key, _Scores, lambda e: len(e.scores) == len(texts), score)
     if not found:
         return Outcome(Shortlist(order, len(pool)), problems)
-    return Outcome(Shortlist(sorted(order, key=lambda n: -found.scores[n]), window))
+    scores = dict(zip(texts, found.scores, strict=True))
+    return Outcome(Shortlist(sorted(order, key=lambda n: -scores[pool[n].plain]), window))
 
 
 async def _score(scorer: Callable[..., Any], query: QueryContext, texts: list[str]) -> _Scores:
-    # Our own prefilters have `ascore`, which runs on the shared loop and can be cancelled.
-    score = getattr(scorer, "ascore", partial(call_user, scorer))
+    score = scorer.ascore if isinstance(scorer, Scorer) else partial(call_user, scorer)
     try:
         async with asyncio.timeout(query.scheduler.remaining * 2 / 3):  # The model needs time too.
             found = _Scores(
@@ -71,6 +73,6 @@ async def _score(scorer: Callable[..., Any], query: QueryContext, texts: list[st
     if len(scores) != len(texts):
         raise BadReplyError(f"the prefilter gave {len(scores)} scores for {len(texts)} texts")
     # A user's function may count words, and tie. A model that ties has not read the texts.
-    if hasattr(scorer, "ascore") and len(set(scores)) == 1 < len(set(texts)):
+    if isinstance(scorer, Scorer) and len(set(scores)) == 1 < len(texts):
         raise BadReplyError("the prefilter gave every passage the same score")
     return found

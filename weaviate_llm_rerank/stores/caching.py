@@ -33,6 +33,7 @@ class QueryCache:
 
     store: Cache | None
     deadline: float
+    is_read_only: bool = False
 
     async def get(
         self, key: str, kind: type[E], fits: Callable[[E], bool], make: Make[E]
@@ -40,6 +41,8 @@ class QueryCache:
         """The stored entry if it `fits`, else a new one, which is stored unless it failed."""
         if entry := _parsed(stored := await self._try(lambda store: store.get(key)), kind, fits):
             return Outcome(entry)
+        if self.is_read_only:
+            return Outcome(None)
         new = await make()
         if self.store is None or new.failed or new.value is None or not fits(new.value):
             return new

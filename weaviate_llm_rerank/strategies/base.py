@@ -21,6 +21,8 @@ class Settings:
     samples: int = 1
     finds_cut: bool = False
     """Judgments say where relevance ends, so it pays to let heats name more."""
+    final: Literal["always", "if coarse", "never"] = "always"
+    """When heats that gave scores are followed by a final."""
 
 
 @dataclass(frozen=True)
@@ -38,5 +40,7 @@ class Strategy:
     asks_for: Literal["order", "score"] = "order"
     can_cut: bool = True
     """Its windows are fit to ask where relevance ends."""
+    merges_scores: bool = False
+    """It gains from a chat model's scores, and needs no complete order of a window."""
     samples: int = 1
     """The default for the `samples` option, on a pool larger than a window."""

@@ -1,0 +1,19 @@
+"""Hand a scorer, such as a cross-encoder, the whole pool at once. No option chooses this."""
+
+from collections.abc import Sequence
+
+from ..judgments import Window, by_score, mean_relevance
+from .base import Ranked, Rounds, Settings, Strategy
+
+_BATCH = 1000
+"""The most that Voyage's API takes, and that Cohere recommends."""
+
+
+def batched(pool: Sequence[int], settings: Settings) -> Rounds[Ranked]:
+    judgments = yield [Window(tuple(pool[n : n + _BATCH])) for n in range(0, len(pool), _BATCH)]
+    return Ranked(by_score(pool, mean_relevance(judgments)), len(pool))
+
+
+STRATEGY = Strategy(
+    rounds=batched, calls_at_once=lambda pool, window: pool / _BATCH, asks_for="score"
+)
