@@ -132,12 +132,18 @@ def test_a_failing_cache_or_hook_is_only_logged(judge, caplog):
         async def get(self, key):
             raise OSError
 
+        async def add(self, key, amount, ttl):
+            raise OSError
+
         put = get
 
     reranker = Reranker(judge, cache=Broken(), budget=Budget(tokens=9999))
     ranking = reranker.rerank("q", POOL, on_report=lambda _: 1 / 0, trace=lambda _: 1 / 0)
     assert (indexes(ranking), ranking.report.status) == (RIGHT, "ok")
-    assert all(f"the {part}" in caplog.text for part in ("cache failed", "trace", "on_report"))
+    assert all(
+        f"the {part}" in caplog.text
+        for part in ("cache failed", "budget's store", "trace", "on_report")
+    )
 
 
 def refuse(prompt):

@@ -104,7 +104,7 @@ def _submit(work: Coroutine[Any, Any, T], caller: asyncio.AbstractEventLoop | No
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """The sync door: block until the shared loop has done `work`."""
+    """Block until the shared loop has done `work`."""
     if threading.current_thread() is _processes[-1].thread:
         work.close()
         raise ConfigError("an async backend cannot make a blocking call: await arerank instead")
@@ -116,7 +116,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def arun(work: Coroutine[Any, Any, T]) -> T:
-    """The async door: wait until the shared loop has done `work`."""
+    """Wait until the shared loop has done `work`."""
     return await asyncio.wrap_future(_submit(work, asyncio.get_running_loop()))
 
 

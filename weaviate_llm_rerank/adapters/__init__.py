@@ -1,1 +1,1 @@
-"""Doors for LangChain and LlamaIndex."""
+"""Adapters for LangChain and LlamaIndex."""

@@ -14,6 +14,7 @@ from typing import Literal
 from ..errors import BudgetError, ConfigError
 from ..runtime import per_process
 from ..stores.base import Cache
+from ..telemetry import logger
 
 _PERIOD_FORMATS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _COUNTER_TTL = 32 * 24 * 3600
@@ -162,9 +163,11 @@ class PeriodBudget:
         """While the store is away, count on from its last total, and catch it up afterwards."""
         async with self._in_turn:
             sending = total.unsent
-            if (
-                sending
-                and (stored := await store.add(total.key, sending, _COUNTER_TTL)) is not None
-            ):
+            try:
+                stored = await store.add(total.key, sending, _COUNTER_TTL) if sending else None
+            except Exception as error:
+                logger.warning("the budget's store failed (%s)", type(error).__name__)
+                return
+            if stored is not None:
                 total.unsent -= sending
                 total.amount = stored + total.unsent
