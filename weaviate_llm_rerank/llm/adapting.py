@@ -115,7 +115,9 @@ class Attempts:
 
         # A count that is too low or too round is checked by sending a shorter prompt.
         first = self._suspects[0] if self._suspects else None
-        is_odd = counted < fewest or _is_round(counted, request.text)
+        learnt.largest_prompt = max(learnt.largest_prompt, counted)
+        may_be_limit = counted > learnt.largest_prompt - 4 and _is_round(counted, request.text)
+        is_odd = counted < fewest or may_be_limit
         has_fallen = first and counted < 0.98 * first.counted
         if counted >= _SMALLEST_CUT and (
             counted in (learnt.cut_at, first and first.counted) or (is_odd and not has_fallen)

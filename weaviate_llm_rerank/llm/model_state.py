@@ -21,6 +21,8 @@ class Learnt:
     """For each kind of task, the tokens that replies have needed beyond the bare answer."""
     logprob_misses: int = 0
     """Replies in a row whose first token was not one of the choices."""
+    largest_prompt: int = field(default=0, compare=False)
+    """By the server's own count. A prompt that it counts lower was not cut to fit."""
     cut_at: int | None = None
     """The size to which the server silently cuts a longer prompt."""
     prompt_tokens: int | None = None
