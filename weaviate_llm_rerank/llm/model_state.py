@@ -26,6 +26,8 @@ class Learnt:
     """Replies in a row that were to give scores, and did not."""
     gives_only_orders: bool = False
     steadiness: Steadiness = field(default_factory=Steadiness, compare=False)
+    largest_prompt: int = field(default=0, compare=False)
+    """By the server's own count. A prompt that it counts lower was not cut to fit."""
     cut_at: int | None = None
     """The size to which the server silently cuts a longer prompt."""
     prompt_tokens: int | None = None

@@ -6,35 +6,38 @@ from itertools import combinations
 
 from ..judgments import Judgment
 
-_STEADY_BELOW = 0.015
-_BEFORE_ANY_EVIDENCE = 0.04
-_PAIRS_OF_A_FINAL = 100
+_TELLING_LEADS = (0.1, 0.3)
+"""Any model may overturn a smaller lead in relevance, and even a noisy one keeps a larger."""
+_STEADY_BELOW = 0.1
+"""A capable model overturns about 3% of such leads, and a 7B model about 25%."""
+_PAIRS_REMEMBERED = 300
 _CHECK_EVERY = 25
 
 
 @dataclass
 class Steadiness:
-    """Compares first scores with a second reading, which a final gives for free."""
+    """Counts how often a second reading, such as a final, overturns a lead in the first scores."""
 
-    disagreement: float = _BEFORE_ANY_EVIDENCE
-    """The mean, over pairs, of the lead in relevance that the second reading overturned."""
+    # Until there is evidence, a model counts as unsteady.
+    pairs: float = 20
+    overturned: float = 8
     unchecked: int = 0
     """Rankings since the last one that was read twice."""
 
     def trust_once(self) -> bool:
         """Whether the next ranking may do without a second reading. Now and then it may not."""
         self.unchecked = (self.unchecked + 1) % _CHECK_EVERY
-        return self.disagreement < _STEADY_BELOW and self.unchecked > 0
+        return self.overturned < _STEADY_BELOW * self.pairs and self.unchecked > 0
 
     def compare(self, first: Mapping[int, float], second: Judgment, shown: tuple[int, ...]) -> None:
         again = second.relevance or {p: 1 / place for place, p in enumerate(second.order, 1)}
-        scored = sorted((p for p in shown if first.get(p)), key=lambda p: -again.get(p, 0))
-        overturned = [
-            max(0, first[below] - first[above])
-            for above, below in combinations(scored, 2)
-            if again.get(above, 0) > again.get(below, 0)
-        ]
-        if overturned:
-            weight = min(1, len(overturned) / _PAIRS_OF_A_FINAL) / 2
-            self.disagreement += weight * (sum(overturned) / len(overturned) - self.disagreement)
-            self.unchecked = 0
+        scored = sorted((p for p in shown if first.get(p)), key=lambda p: -first[p])
+        least, most = _TELLING_LEADS
+        for leader, other in combinations(scored, 2):
+            is_decided = again.get(leader, 0) != again.get(other, 0)
+            if is_decided and least <= round(first[leader] - first[other], 4) <= most:
+                self.pairs += 1
+                self.overturned += again.get(leader, 0) < again.get(other, 0)
+                self.unchecked = 0
+        kept = min(1, _PAIRS_REMEMBERED / self.pairs)
+        self.pairs, self.overturned = self.pairs * kept, self.overturned * kept
