@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 
 .PHONY: demo test lint benchmark
@@ -26,6 +27,15 @@ $(BIN)/uv:
 
 .venv/oldest-client: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ weaviate-client==4.16.0
+
+# On Linux, PyPI's PyTorch brings gigabytes of GPU libraries, so the CPU build goes in first.
+# If its index cannot be reached, PyPI's serves, less Triton, which only compiles for GPUs.
+.venv/demo.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --python $(BIN)/python --no-deps --default-index $(TORCH_INDEX) torch \
+		|| echo "Could not get PyTorch's CPU build. Taking PyPI's, which on Linux is far larger."
+	echo triton > .venv/excluded.txt
+	$(BIN)/uv pip install --python $(BIN)/python --excludes .venv/excluded.txt --editable '.[demo]'
+	touch $@
 
 .venv/%.installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --python $(BIN)/python --editable '.[$*]'

@@ -6,6 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -15,33 +16,67 @@ from weaviate.classes.config import Configure
 from weaviate.embedded import EmbeddedOptions, get_random_port
 from weaviate.exceptions import WeaviateBaseError
 
-from ..collection.comparing import before_and_after
+from ..backends.base import Backend
+from ..backends.local import LocalBackend
+from ..collection.comparing import FIRST_STAGE, before_and_after
 from ..config import Config
 from ..editorial.rules.matching import Prefer
 from ..editorial.rules.recency import Recency
 from ..errors import needs_extra
 from ..files.documents import Wanted, read_documents
 from ..files.tables import Row
+from ..prompts.messages import Reply, Request
+from ..prompts.profiles import Profile
 from ..reranker import Reranker
+from ..results import Answer, Ranking
 from . import output
 
 _POOL = 48
-_OPTIONS: dict[str, Any] = {"properties": ["title", "body"], "limit": 5}
+_OPTIONS: dict[str, Any] = {"properties": ["title", "body"], "limit": 3}
+_RULES = [
+    Recency(property="published", half_life_days=30),
+    Prefer(property="source", value="staff"),
+]
 _SCENES: list[tuple[str, str, dict[str, Any]]] = [
     ("Reranked", "when does the ferry strike end", {}),
-    ("Reranked", "how much will a bus ticket cost next year", {}),
+    ("Only what is relevant", "what is the price of a bus ticket from January", {"autocut": True}),
     (
-        "Recent and staff first, never burying the answer",
-        "what did the tap water tests find",
-        {
-            "rules": [
-                Recency(property="published", half_life_days=30),
-                Prefer(property="source", value="staff"),
-            ]
-        },
+        "Of what is relevant, recent and staff first",
+        "can people drink the tap water again",
+        {"rules": _RULES, "autocut": True},
     ),
-    ("Only what is relevant", "who won the harbour marathon", {"autocut": True}),
+    ("Nothing, if nothing is relevant", "who won the chess championship", {"autocut": True}),
 ]
+
+_SMALL_LLM = "google/flan-t5-small"
+_KEYLESS = f"""\
+No model was named, so a cross-encoder ranked, and {_SMALL_LLM} read each
+answer off the top hit. An LLM that is quick on a CPU ranks worse than that.
+A capable one also ranks, follows instructions, and writes answers with citations:
+
+    OPENAI_API_KEY=... make demo ARGS="--model gpt-6-luna"
+    make demo ARGS="--model NAME --base-url URL"   # Its key, if any: RERANK_API_KEY
+
+Without make, give the same flags to `weaviate-llm-rerank demo`."""
+
+
+class _Reader(Backend):
+    """Asks a small model for a few words. Asked for citations, it writes only "[3]", or loops."""
+
+    profile = Profile(
+        system=None,
+        listwise="{passages}\n\nAnswer this question from the text above: {query}",
+        follows_instructions=True,
+        titled=True,
+    )
+    uses_caller_loop = False
+
+    def __init__(self, model: Backend) -> None:
+        self._model = model
+        self.price, self.deadline = model.price, model.deadline
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._model.complete(replace(request, max_tokens=100))
 
 
 def news() -> list[Row]:
@@ -53,18 +88,41 @@ def news() -> list[Row]:
 
 
 def run_demo(config: Config, *, as_json: bool) -> int:
+    backend, judge = config.backend(), config.judge_backend()
+    is_keyless = config.model.is_default and not config.judge
+    writer = judge or (LocalBackend(_SMALL_LLM) if is_keyless else backend)
     results, code = [], 0
-    with config.reranker() as reranker, _first_stage(config, reranker) as search:
+    with config.reranker_on(backend, judge) as reranker, _first_stage(config, reranker) as search:
         for heading, query, options in _SCENES:
             before, after = before_and_after(search, query, **_OPTIONS, **options)
-            results.append({"query": query, **output.ranking_as_json(after, before)})
+            answer = _answer(config, writer, query, after)
+            ranking = output.ranking_as_json(after, before)
+            results.append({"query": query, **ranking, "answer": answer and answer.text})
             code = code or output.exit_code(after)
+            if answer and answer.text is None:
+                code = output.DEGRADED
             if not as_json:
                 print(f'\n{heading}: "{query}"\n')
                 output.show(after, before)
+                if answer:
+                    print(f"Answer: {answer.text or f'none ({answer.report.reason})'}")
     if as_json:
         output.print_json(results)
+    elif is_keyless:
+        print(f"\n{_KEYLESS}")
     return code
+
+
+def _answer(config: Config, model: Backend, query: str, hits: Ranking[Any]) -> Answer[Any] | None:
+    """From hits that are already ranked. `None` if there are none, or the model only ranks."""
+    if not (hits and model.profile.follows_instructions):
+        return None
+    stories = [getattr(hit.document, "properties", hit.document) for hit in hits]
+    if not model.profile.listwise:  # It is too small to weigh one passage against another.
+        model, stories = _Reader(model), stories[:1]
+    return config.reranker_on(model).answer(
+        query, stories, properties=_OPTIONS["properties"], autocut=False, **FIRST_STAGE
+    )
 
 
 @contextmanager
