@@ -1,4 +1,4 @@
-"""The autocut against fixed cuts, replaying a model's recorded grades through the product."""
+"""The autocut against fixed cuts, replaying a model's recorded scores through the product."""
 
 import argparse
 import re
@@ -6,22 +6,16 @@ from pathlib import Path
 from statistics import fmean
 
 from weaviate_llm_rerank import Reranker
-from weaviate_llm_rerank.evaluation.judgments import read_qrels
 
-from .data import Folder, print_table
+from .data import Folder, print_table, read_table
 
 _POOL = 20
 _RELEVANT_FROM = 2
-_GRADE_ASKED_FOR = {"on the query's topic": 1, "fully or in part": 2, "directly and fully": 3}
 
 
 def replay(prompt):
-    """Rank by the grade that each passage carries, and cut where the prompt's definition says."""
-    lowest = next(grade for words, grade in _GRADE_ASKED_FOR.items() if words in prompt)
-    graded = sorted(
-        re.findall(r"^(\[\d+\]) grade (\d)", prompt, re.MULTILINE), key=lambda p: -int(p[1])
-    )
-    return " > ".join([*(name for name, grade in graded if int(grade) >= lowest), "CUT"])
+    """Give each passage the score that it carries."""
+    return " ".join(map(":".join, re.findall(r"^\[(\d+)\] score (\d+)", prompt, re.MULTILINE)))
 
 
 def before_first_jump(scores):
@@ -35,14 +29,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="a folder in BEIR's layout")
     parser.add_argument("--run", required=True, help="the first stage")
-    parser.add_argument("--grades", required=True, type=Path, help="a model's 0-3 grades, as qrels")
+    parser.add_argument(
+        "--scores", required=True, help="rows of query, document and score, 0 to 99"
+    )
     settings = parser.parse_args()
-    folder, recorded = Folder(settings.folder, [settings.run]), read_qrels(settings.grades)
+    folder, recorded = Folder(settings.folder, [settings.run]), read_table(settings.scores)
     lines = map(str.split, Path(settings.run).read_text().splitlines())
     first_stage = {(cells[0], cells[2]): float(cells[4]) for cells in lines}
     (run,) = folder.runs.values()
     pools = {
-        key: sorted(run[key], key=lambda d: -recorded[key].get(d, 0))[:_POOL]
+        key: sorted(run[key][:100], key=lambda d: -recorded.get(key, {}).get(d, 0))[:_POOL]
         for key in folder.queries
     }
 
@@ -60,15 +56,13 @@ def main():
             "Passages saved": f"{1 - fmean(sizes) / _POOL:.0%}",
         }
 
-    def autocut(strictness):
+    def autocut(threshold):
         def keep(key, pool):
-            texts = [f"grade {recorded[key].get(doc, 0)}" for doc in pool]
-            ranking = Reranker(replay, on_error="raise").rerank(
-                "q", texts, autocut=True, strictness=strictness
-            )
+            texts = [f"score {recorded.get(key, {}).get(doc, 0):.0f} for {doc}" for doc in pool]
+            ranking = Reranker(replay, on_error="raise").rerank("q", texts, min_relevance=threshold)
             return [pool[hit.index] for hit in ranking]
 
-        return row(f"autocut, {strictness}", keep)
+        return row(f"min_relevance={threshold}", keep)
 
     def jump(key, pool):
         ranked = sorted(pool, key=lambda doc: -first_stage[key, doc])
@@ -77,7 +71,7 @@ def main():
     fixed = [row(f"k = {k}", lambda key, pool, k=k: pool[:k]) for k in range(1, _POOL + 1)]
     best = max(fixed, key=lambda found: found["Set F1"])
     rows = [
-        *map(autocut, ("lenient", "normal", "strict")),
+        *map(autocut, (0.25, 0.5, 0.6, 0.75)),
         best | {"Cut": f"best fixed {best['Cut']}"},
     ]
     print_table("Cutting a reranked top 20", [*rows, fixed[4], row("first-stage score jump", jump)])

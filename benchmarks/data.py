@@ -33,7 +33,7 @@ def read_table(path):
     """Rows of query id, document id and a number, under a header."""
     table = {}
     for line in Path(path).read_text().splitlines()[1:]:
-        query, document, value = line.split()
+        query, document, value, *_ = line.split()
         table.setdefault(query, {})[document] = float(value)
     return table
 

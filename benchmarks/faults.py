@@ -32,11 +32,13 @@ _PASSAGE = re.compile(r"^\[(\d+)\] worth (\d+)", re.MULTILINE)
 
 def _ranking(prompt):
     ranked = sorted(_PASSAGE.findall(prompt), key=lambda passage: -int(passage[1]))
+    if "number:score" in prompt:
+        return " ".join(f"{number}:{min(99, 30 + int(worth))}" for number, worth in ranked)
     return " > ".join(f"[{number}]" for number, _ in ranked)
 
 
 class Faulty:
-    """Keeps, for each prompt, what its last attempt came to: the truth to check statuses by."""
+    """Keeps, for each window, what its last attempt came to: the truth to check statuses by."""
 
     def __init__(self, seed):
         self._seed = seed
@@ -50,15 +52,15 @@ class Faulty:
         self._attempts[hash(prompt)] += 1
         chance = random.Random(f"{self._seed} {self._attempts[hash(prompt)]} {prompt}")
         (fault,) = chance.choices(list(FAULTS), list(FAULTS.values()))
-        outcome = {None: "clean", "chatty": "mended", "cut-off": "mended"}.get(fault, "failed")
-        self._outcomes[prompt.split()[1]][hash(prompt)] = outcome
+        outcome = {None: "clean", "chatty": "repaired", "cut-off": "repaired"}.get(fault, "failed")
+        self._outcomes[prompt.split()[1]][hash(prompt.rpartition("\n")[0])] = outcome
         await asyncio.sleep(chance.uniform(0.1, 0.3))
         if fault in ("429", "503"):
             return int(fault), {"error": {"message": "Try again in 3 seconds."}}
         answers = {
             None: completion(_ranking(prompt)),
             "chatty": completion(f"Of the 20 passages: {_ranking(prompt)}"),
-            "cut-off": completion(_ranking(prompt).partition(">")[0] + "> [1", finish="length"),
+            "cut-off": completion(_ranking(prompt)[:7], finish="length"),
             "garbage": chance.choice([(200, {"choices": 3}), completion("Error 2: lost")]),
         }
         return answers.get(fault, fault)
@@ -74,7 +76,7 @@ class HeavyTailed:
 
 
 def _pool(number, size):
-    return [f"worth {worth}" for worth in random.Random(number).sample(range(1000), size)]
+    return [f"worth {worth}" for worth in random.Random(number).sample(range(max(size, 70)), size)]
 
 
 async def _drive(count, at_once, ask):
@@ -90,7 +92,7 @@ async def _drive(count, at_once, ask):
 def _status_fits(status, reason, outcomes):
     usable = sum(outcome != "failed" for outcome in outcomes)
     if status in ("ok", "repaired"):
-        return usable == len(outcomes) > 0 and (status == "repaired") == ("mended" in outcomes)
+        return usable == len(outcomes) > 0 and (status == "repaired") == ("repaired" in outcomes)
     # The server cannot know that an answer came too late, or was never asked for.
     is_ours = "out of time" in reason or "paused" in reason
     return (
@@ -148,7 +150,7 @@ def hedging(queries, hedge):
 
     with serving(HeavyTailed, 0) as address:
         backend = OpenAIBackend("m", base_url=f"{address}/v1")
-        with Reranker(backend, hedge=hedge, max_concurrency=256) as reranker:
+        with Reranker(backend, hedge=hedge, final=True, max_concurrency=256) as reranker:
             asyncio.run(_drive(queries, 24, ask))
     times = {f"p{n}, s": f"{percentile([r.seconds for r in reports], n):.2f}" for n in (50, 95, 99)}
     return {"hedge": hedge, **times, "Calls": f"{sum(r.calls for r in reports) / queries:.1f}"}

@@ -1,31 +1,24 @@
 """A simulated judge behind a simulated server. The model's name is "judge/seed/clock"."""
 
 import asyncio
-import random
 import re
 import time
 from collections import Counter, defaultdict
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.metadata import distribution
 
 import ftfy
 import sentencepiece
 
 from .data import Folder, read_table
+from .judges import Judges, reply
 from .loopback import completion
-
-# Fitted to RankVicuna's recorded replies (castorini/rank_llm), in units of the passing noise.
-POSITION_EFFECT = [0.65, 0.21, 0.04, -0.14, -0.05, -0.09, -0.10, -0.25, -0.20, 0.08]
-POSITION_EFFECT += [0.53, 0.38, 0.34, 0.12, 0.08, -0.03, -0.18, -0.17, -0.36, -0.87]
-TOP_GRADE_WORTH = 3.75  # Puts the sliding window near RankZephyr's published nDCG.
-NO_OPINION = -2
 
 HOSTED_FIXED_SECONDS, HOSTED_OUTPUT_RATE = 0.45, 130
 H100_INPUT_RATE, H100_OUTPUT_RATE = 25_000, 120
 
 _PASSAGE = re.compile(r"^\[(\d+|[A-Z])\] (.*)|^Document (\d+):\n(.*)", re.MULTILINE)
 _QUERY = re.compile(r"^(?:Search Query|Query|Question): (.*)", re.MULTILINE)
-_COUNT = re.compile(r"Rank the top (\d+) of")
 _OPENING = 24
 
 
@@ -40,10 +33,10 @@ def _shared_length(one, other):
 
 
 class Simulator:
-    def __init__(self, path, runs, opinions):
+    def __init__(self, path, runs, scores, opinions):
         folder = Folder(path, runs)
-        self._qrels, self._opinions = folder.qrels, read_table(opinions) if opinions else {}
-        self._top_grade = max(max(grades.values()) for grades in folder.qrels.values())
+        tables = (read_table(file) if file else {} for file in (scores, opinions))
+        self._judges = Judges(folder.qrels, *tables)
         self._queries = {_letters(text): key for key, text in folder.queries.items()}
         self._openings = defaultdict(dict)
         for run in folder.runs.values():
@@ -74,13 +67,6 @@ class Simulator:
             max(alike, key=lambda whole: _shared_length(whole, letters), default=None)
         )
 
-    @cache  # noqa: B019 - one simulator lives as long as its process
-    def _opinion(self, judge, seed, query, document):
-        if judge == "opinions":
-            return self._opinions.get(query, {}).get(document, NO_OPINION)
-        lasting = random.Random(f"{seed} {query} {document}").gauss(0, 1)
-        return TOP_GRADE_WORTH * self._qrels[query].get(document, 0) / self._top_grade + lasting
-
     async def __call__(self, path, body):
         arrived = time.monotonic()
         if path == "/totals":
@@ -101,31 +87,22 @@ class Simulator:
         shown = {
             a or c: b or d for a, b, c, d in _PASSAGE.findall(prompt.rpartition("try this now:")[2])
         }
-        noise = random.Random(f"{seed} {prompt}")
-        felt = {
-            name: self._opinion(judge, seed, query, self._document(query, text))
-            + POSITION_EFFECT[slot * 20 // len(shown)]
-            + noise.gauss(0, 1)
-            for slot, (name, text) in enumerate(shown.items())
-        }
-        text, logprobs = self._answer(body, prompt, felt)
+        documents = {name: self._document(query, text) for name, text in shown.items()}
+        felt = self._judges.feel(judge, seed, query, documents, prompt)
+        text, logprobs = self._answer(judge, body, prompt, felt)
         read, written = self._tokens(body["messages"]), self._line_tokens(text)
         self._totals.update(calls=1, read=read, written=written)
         await asyncio.sleep(self._done_at(arrived, clock, query, read, written) - time.monotonic())
         return completion(text, read=read, written=written, logprobs=logprobs)
 
-    def _answer(self, body, prompt, felt):
-        order = sorted(felt, key=lambda name: -felt[name])
+    def _answer(self, judge, body, prompt, felt):
         if body.get("logprobs"):
-            return order[0], felt
-        if "Doc: 9, Relevance: 7" in prompt:
-            grades = {name: min(10, round(3 + 1.4 * felt[name])) for name in order}
-            return "\n".join(f"Doc: {n}, Relevance: {g}" for n, g in grades.items() if g > 2), None
-        if held := body.get("structured_outputs"):
-            order = order[: int(re.search(r"\{(\d+)\}$", held["regex"])[1]) + 1]
-        elif asked := _COUNT.search(prompt):
-            order = order[: int(asked[1])]
-        return " > ".join(f"[{name}]" for name in order), None
+            return max(felt, key=felt.get), felt
+        text = reply(judge, felt, prompt)
+        # vLLM holds a trained ranker, whose prompt asks for all, to the places that are wanted.
+        if held := re.search(r"\{(\d+)\}$", body.get("structured_outputs", {}).get("regex", "")):
+            text = " > ".join(text.split(" > ")[: int(held[1]) + 1])
+        return text, None
 
     def _done_at(self, arrived, clock, query, read, written):
         if clock == "instant":

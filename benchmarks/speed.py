@@ -17,6 +17,7 @@ from .loopback import serving
 from .simulator import Simulator
 
 OURS, BASELINE, CASCADE = "Ours: default", "rank_llm sliding window", "Ours: cascade"
+ORDERS, TRAINED = "Ours: orders only", "Ours: RankZephyr's format"
 TDPART = "Top-down partitioning"
 
 
@@ -24,7 +25,8 @@ class Bench:
     def __init__(self, folder, address, settings):
         self.folder, self.address, self.settings = folder, address, settings
         self.first_run = next(iter(folder.runs))
-        self.scores, self.prefilter_seconds = self._score_pools()
+        self.judge = "steady" if settings.scores else "noisy"
+        self._score_pools()
         self.systems = {
             BASELINE: systems.rank_llm,
             TDPART: systems.top_down_partitioning(None),
@@ -32,6 +34,7 @@ class Bench:
             "LlamaIndex LLMRerank": systems.llama_index("LLMRerank"),
             "LlamaIndex RankGPTRerank": systems.llama_index("RankGPTRerank"),
             OURS: systems.ours(),
+            ORDERS: systems.ours(profile="chat_orders"),
             CASCADE: systems.ours(prefilter=self.replay),
         }
 
@@ -44,29 +47,37 @@ class Bench:
     def _score_pools(self):
         """The real cross-encoder runs once. Its time is reported apart, and its scores replayed."""
         encoder, started = CrossEncoder(), time.perf_counter()
-        scores = {
-            (run, query): encoder(query, [text[:1200] for text in self.texts(run, key)])
+        self.scores = {}
+
+        def record(query, texts):
+            self.scores[query, tuple(texts)] = encoder(query, texts)
+            return self.scores[query, tuple(texts)]
+
+        alone = Reranker(lambda _: "", prefilter=record, when=False, deadline=3600)
+        self.encoder_orders = {
+            run: {
+                key: [
+                    self.pool(run, key)[hit.index] for hit in alone.rerank(q, self.texts(run, key))
+                ]
+                for key, q in self.folder.queries.items()
+            }
             for run in self.folder.runs
-            for key, query in self.folder.queries.items()
         }
-        return scores, (time.perf_counter() - started) / len(scores)
+        self.prefilter_seconds = (time.perf_counter() - started) / len(self.scores)
+        self._encoder = encoder
 
     def replay(self, query, texts):
-        return self.scores[self._current_run, query][: len(texts)]
-
-    def prefilter_alone(self, run):
-        orders = {}
-        for key, query in self.folder.queries.items():
-            scores = dict(zip(self.pool(run, key), self.scores[run, query], strict=True))
-            orders[key] = sorted(scores, key=scores.get, reverse=True)
-        return orders
+        """RankZephyr's format cleans texts up, so a pool may need scoring once more."""
+        if (key := (query, tuple(texts))) not in self.scores:
+            self.scores[key] = self._encoder(query, texts)
+        return self.scores[key]
 
     def ndcg(self, orders, depth=10):
         return list(per_query(f"nDCG@{depth}", self.folder.qrels, orders).values())
 
     def quality(self, make, judge, run, size=100, limit=10, seeds=None):
         """Each query's nDCG, as a mean over seeds."""
-        by_seed, self._current_run = [], run
+        by_seed = []
         for seed in range(seeds or self.settings.seeds):
             search = make(f"{self.address}/v1", f"{judge}/{seed}/instant")
             orders = {
@@ -78,10 +89,11 @@ class Bench:
             by_seed.append(self.ndcg(orders, limit))
         return [fmean(values) for values in zip(*by_seed, strict=True)]
 
-    def cost(self, make, clock, size=100, limit=10, repeat=1, at_once=4, count=None):
-        """Means for a query: seconds, CPU seconds, calls, and tokens read."""
-        search = make(f"{self.address}/v1", f"judgments/0/{clock}")
-        self._current_run = self.first_run
+    def cost(
+        self, make, clock, size=100, limit=10, repeat=1, at_once=4, count=None, judge=None, primed=0
+    ):
+        """Means for a query: seconds, CPU seconds, calls and tokens, after `primed` others."""
+        search = make(f"{self.address}/v1", f"{judge or self.judge}/0/{clock}")
         keys = list(self.folder.queries)[: count or self.settings.timed]
 
         def timed(key):
@@ -91,6 +103,8 @@ class Bench:
             return time.perf_counter() - started
 
         search(self.folder.queries[keys[0]], self.texts(self.first_run, keys[0], 2), 1)  # Warm up.
+        for key in list(self.folder.queries)[::-1][:primed]:
+            timed(key)
         self.totals()
         cpu = time.process_time()
         with ThreadPoolExecutor(at_once) as threads:
@@ -108,14 +122,16 @@ def gain(after, before):
 
 
 def compare_quality(bench):
-    judges = ["judgments", *(["opinions"] if bench.settings.opinions else [])]
+    judges = ["noisy", *(["vicuna"] if bench.settings.opinions else [])]
     cases = [(judge, run) for judge in judges for run in bench.folder.runs]
+    if bench.settings.scores:  # They were recorded on the first run's pools.
+        cases = [("steady", bench.first_run), ("coarse", bench.first_run), *cases]
     scores = {
         "First stage": [
             bench.ndcg({k: bench.pool(run, k) for k in bench.folder.queries}) for _, run in cases
         ],
         "Cross-encoder alone (measured)": [
-            bench.ndcg(bench.prefilter_alone(run)) for _, run in cases
+            bench.ndcg(bench.encoder_orders[run]) for _, run in cases
         ],
     }
     for name, make in bench.systems.items():
@@ -123,26 +139,32 @@ def compare_quality(bench):
     rows = [
         {"System": name}
         | {
-            f"{run}, judge from {judge}": f"{fmean(own):.3f}"
-            if name == BASELINE
-            else gain(own, base)
+            f"{judge}, {run}": f"{fmean(own):.3f}" if name == BASELINE else gain(own, base)
             for (judge, run), own, base in zip(cases, results, scores[BASELINE], strict=True)
         }
         for name, results in scores.items()
     ]
     print_table("nDCG@10 (difference from the sliding window, 95% interval)", rows)
+    pairs = zip(cases, scores[OURS], scores[ORDERS], strict=True)
+    against = {f"{judge}, {run}": gain(own, orders) for (judge, run), own, orders in pairs}
+    print_table("Our default (difference from orders only)", [against])
     return {name: fmean(results[0]) for name, results in scores.items()}
 
 
 def compare_cost(bench):
-    costs = {
-        name: {
-            "hosted": bench.cost(make, "hosted"),
-            "h100": bench.cost(make, "h100", at_once=2),
-            "instant": bench.cost(make, "instant", at_once=1, count=1000),
+    def costs_of(name, make, judge=None):
+        # Ours go one at a time: queries that start together would all take the first final.
+        hosted, h100 = (1, 1) if name.startswith("Ours") else (4, 2)
+        return {
+            "hosted": bench.cost(make, "hosted", at_once=hosted, judge=judge),
+            "h100": bench.cost(make, "h100", at_once=h100, judge=judge),
+            "instant": bench.cost(make, "instant", at_once=1, count=1000, judge=judge),
         }
-        for name, make in bench.systems.items()
-    }
+
+    contestants = bench.systems | {TRAINED: systems.ours(profile="rank_zephyr")}
+    costs = {name: costs_of(name, make) for name, make in contestants.items()}
+    for judge in ("coarse", "noisy") if bench.settings.scores else ():
+        costs[f"{OURS}, {judge} judge"] = costs_of(OURS, bench.systems[OURS], judge)
 
     def cell(name, clock, figure, form, scale=1):
         own, base = costs[name][clock][figure], costs[BASELINE][clock][figure]
@@ -163,7 +185,9 @@ def compare_cost(bench):
     ]
     print_table("A query's cost (times better than the sliding window)", rows)
     print(f"\nThe cascade's prefilter adds {bench.prefilter_seconds:.2f} s (measured).")
-    return {name: cost["hosted"]["seconds"] for name, cost in costs.items()}
+    return {
+        name: cost["hosted"]["seconds"] for name, cost in costs.items() if name in bench.systems
+    }
 
 
 def compare_first_token(bench):
@@ -174,9 +198,9 @@ def compare_first_token(bench):
         "Cascade": {"prefilter": bench.replay},
     }.items():
         make = systems.ours(profile="first", **options)
-        seconds = bench.cost(make, "h100", at_once=1)["seconds"]
+        ndcg = fmean(bench.quality(make, "noisy", bench.first_run, seeds=2))
+        seconds = bench.cost(make, "h100", at_once=1, count=12)["seconds"]
         base = base or seconds
-        ndcg = fmean(bench.quality(make, "judgments", bench.first_run, seeds=2))
         rows.append(
             {
                 "Schedule": name,
@@ -201,21 +225,41 @@ def compare_cases(bench):
         row, pair = {"Case": name}, [bench.systems[system] for system in (OURS, BASELINE)]
         for clock in ("hosted", "h100"):
             model = "h100-shared" if clock == "h100" and "at_once" in case else clock
-            own, base = (bench.cost(make, model, **{"count": 4} | case) for make in pair)
+            own = bench.cost(pair[0], model, **{"count": 4} | case, primed=3)
+            base = bench.cost(pair[1], model, **{"count": 4} | case)
             row[f"{clock}, s"] = f"{own['seconds']:.2f} ({base['seconds'] / own['seconds']:.1f}x)"
-        row["Input tokens, H100"] = f"{own['read']:,.0f} ({base['read'] / own['read']:.2f}x)"
+        own, base = (bench.cost(m, "instant", **case | {"at_once": 1, "count": 1000}) for m in pair)
+        row["Input tokens"] = f"{own['read']:,.0f} ({base['read'] / own['read']:.2f}x)"
         row["nDCG@limit"] = ""
         if case.keys() <= {"size", "limit"}:
             row["nDCG@limit"] = gain(
-                *(bench.quality(m, "judgments", bench.first_run, seeds=3, **case) for m in pair)
+                *(bench.quality(m, bench.judge, bench.first_run, seeds=3, **case) for m in pair)
             )
         rows.append(row)
     print_table("Our default in other cases (against the sliding window)", rows)
 
 
+def compare_instructions(bench):
+    rows = []
+    for name, options in {OURS: {}, ORDERS: {"profile": "chat_orders"}}.items():
+        plain, instructed = (
+            bench.cost(systems.ours(**options, instructions=text), "instant", at_once=1, count=1000)
+            for text in (None, "Prefer recent sources.")
+        )
+        ratios = {
+            title: f"{sum(map(instructed.get, kinds)) / sum(map(plain.get, kinds)):.2f}x"
+            for title, kinds in {
+                "Input tokens": ["read"],
+                "All tokens": ["read", "written"],
+            }.items()
+        }
+        rows.append({"System": name} | ratios)
+    print_table("With instructions, against without", rows)
+
+
 def compare_scale(bench):
     reranker = Reranker(
-        OpenAIBackend("judgments/0/instant", base_url=f"{bench.address}/v1"), cache=None
+        OpenAIBackend(f"{bench.judge}/0/instant", base_url=f"{bench.address}/v1"), cache=None
     )
     keys, rows = list(bench.folder.queries)[:20], []
     for copies in (1, 1, 10):  # The first pass warms up.
@@ -231,7 +275,7 @@ def compare_scale(bench):
             for key in keys
         ]
         started = time.process_time()
-        rounds = max(reranker.rerank(query, texts, 10).report.rounds for query, texts in batch)
+        rounds = fmean(reranker.rerank(query, texts, 10).report.rounds for query, texts in batch)
         cpu = (time.process_time() - started) / len(batch)
         tracemalloc.start()
         reranker.rerank(*batch[0], 10)
@@ -240,7 +284,7 @@ def compare_scale(bench):
         rows.append(
             {
                 "Candidates": len(batch[0][1]),
-                "Rounds": rounds,
+                "Rounds": f"{rounds:.1f}",
                 "CPU, ms": f"{cpu * 1000:.0f}",
                 "Peak memory, MB": f"{peak / 1e6:.2f}",
             }
@@ -252,7 +296,7 @@ def plot(ndcg, seconds, path):
     from matplotlib import pyplot
 
     figure, axes = pyplot.subplots(figsize=(8, 4.5), layout="constrained")
-    for (name, latency), marker in zip(seconds.items(), "sv^<>oD", strict=True):
+    for (name, latency), marker in zip(seconds.items(), "sv^<>oPD", strict=True):
         axes.scatter(
             latency, ndcg[name], label=name, marker=marker, s=110 if name.startswith("Ours") else 50
         )
@@ -271,14 +315,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="a folder in BEIR's layout")
     parser.add_argument("--run", action="append", default=[], help="a first stage; repeat for more")
-    parser.add_argument("--opinions", help="a second judge: rows of query id, document id, opinion")
+    parser.add_argument("--scores", help="for the steady judge: rows of query, document and score")
+    parser.add_argument("--opinions", help="for the vicuna judge: the same, with opinions")
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--timed", type=int, default=12, help="queries to time")
+    parser.add_argument("--timed", type=int, default=60, help="queries to time")
     parser.add_argument("--plot", help="where to save the plot")
     settings = parser.parse_args()
-    with serving(Simulator, settings.folder, settings.run, settings.opinions) as address:
+    with serving(
+        Simulator, settings.folder, settings.run, settings.scores, settings.opinions
+    ) as address:
         bench = Bench(Folder(settings.folder, settings.run), address, settings)
         seconds = compare_cost(bench)
+        compare_instructions(bench)
         compare_first_token(bench)
         compare_scale(bench)
         compare_cases(bench)

@@ -12,13 +12,8 @@ from weaviate_llm_rerank import OpenAIBackend, Reranker, VLLMBackend
 
 
 def _reranker(url, model, profile=None, **options):
-    """RankZephyr's format on the H100 model, and our chat prompt elsewhere."""
-    profile = profile or ("rank_zephyr" if "h100" in model else None)
-    backend = (
-        VLLMBackend(model, base_url=url, profile=profile)
-        if profile
-        else OpenAIBackend(model, base_url=url)
-    )
+    is_vllm = "h100" in model or profile in ("rank_zephyr", "first")
+    backend = (VLLMBackend if is_vllm else OpenAIBackend)(model, base_url=url, profile=profile)
     return Reranker(
         backend, cache=None, on_error="raise", deadline=300, max_concurrency=256, **options
     )
@@ -41,7 +36,7 @@ def top_down_partitioning(budget):
     """
 
     def make(url, model):
-        reranker = _reranker(url, model)
+        reranker = _reranker(url, model, "rank_zephyr" if "h100" in model else "chat_orders")
 
         async def search(query, texts, pool, limit):
             async def rank(window):

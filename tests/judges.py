@@ -3,7 +3,7 @@
 import random
 import re
 
-from weaviate_llm_rerank import Backend, Reply
+from weaviate_llm_rerank import Backend, FunctionBackend, Reply
 
 LINE = re.compile(r"^\[(\d+)\] ?(.*)$", re.MULTILINE)
 
@@ -30,7 +30,7 @@ def figure(name, text):
 
 
 class Judge:
-    """Does what the prompt asks. With preferences it ranks by "liked"; worth 0 is irrelevant."""
+    """Gives orders, never scores. With preferences it ranks by "liked"; worth 0 is irrelevant."""
 
     def __init__(self, noise=0.0, seed=0):
         self.prompts = []
@@ -57,6 +57,31 @@ class Judge:
             rest = [] if "stop there" in prompt else steps[relevant:]
             steps = [*steps[:relevant], "CUT", *rest]
         return " > ".join(steps)
+
+
+def orders_only(judge):
+    return FunctionBackend(judge, profile="chat_orders")
+
+
+class ScoringJudge(Judge):
+    """Gives scores where it is asked to: "worth" is the relevance, and "liked" the fit."""
+
+    def __init__(self, noise=0.0, seed=0, step=1):
+        super().__init__(noise, seed)
+        self.step = step
+
+    def __call__(self, prompt):
+        if not (floor := re.search(r"that scores? (\d+) or more", prompt)):
+            return super().__call__(prompt)
+        self.prompts.append(prompt)
+        lines = dict(LINE.findall(prompt))
+        felt = {n: figure("worth", t) + self.random.gauss(0, self.noise) for n, t in lines.items()}
+        scores = {n: max(0, min(99, round(v) // self.step * self.step)) for n, v in felt.items()}
+        named = [n for n in sorted(felt, key=lambda n: -felt[n]) if scores[n] >= int(floor[1])]
+        count = re.search(r"the top (\d+) that", prompt)
+        fits = {n: f":{figure('liked', t)}" if ":fit" in prompt else "" for n, t in lines.items()}
+        pairs = [f"{n}:{scores[n]}{fits[n]}" for n in named[: count and int(count[1])]]
+        return " ".join(pairs) or "NONE"
 
 
 class Scripted(Backend):

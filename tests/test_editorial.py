@@ -17,7 +17,7 @@ from weaviate_llm_rerank import (
     load_rules,
 )
 
-from .judges import Judge, Scripted, best_first, documents, indexes, shuffled
+from .judges import Judge, Scripted, best_first, documents, indexes, orders_only, shuffled
 from .library import NOW, WORTHS
 from .test_wrapper import numbers, wrapped
 
@@ -70,7 +70,7 @@ def test_the_guard_asks_without_the_instructions_in_the_same_rounds(judge):
         f"worth={worth} liked={100 - worth + 900 * (n == 97)}"
         for n, worth in enumerate(range(100, 0, -1))
     ]
-    ranking = Reranker(judge).rerank("q", pool, 5, instructions="Prefer odd ones")
+    ranking = Reranker(orders_only(judge)).rerank("q", pool, 5, instructions="Prefer odd ones")
     assert indexes(ranking)[:3] == [97, 99, 0]
     assert (ranking.report.rounds, ranking.report.calls) == (2, 14)
     assert sum("Prefer odd ones" in prompt for prompt in judge.prompts) == 7
@@ -213,7 +213,8 @@ def test_autocut_pages_end_where_relevance_does(stand_in):
 def test_a_model_that_only_ranks_gets_help_with_instructions_and_cuts(has_judge):
     ranker, helper = Judge(), Judge()
     reranker = Reranker(
-        FunctionBackend(ranker, profile="rank_zephyr"), judge=helper if has_judge else None
+        FunctionBackend(ranker, profile="rank_zephyr"),
+        judge=orders_only(helper) if has_judge else None,
     )
     ranking = reranker.rerank(
         "q", FERRY, properties="text", instructions="Recent", autocut=True, guard=1
@@ -244,7 +245,7 @@ def test_an_answer_is_packed_cited_and_honest_about_failure(judge):
     assert (answer.text, answer.citations) == ("It ends on Friday [1].", {1: answer.sources[0]})
     assert len(judge.prompts[-1]) < 4 * 300 + 400
 
-    nothing = Reranker(judge).answer("q", documents([0, 0]))
+    nothing = Reranker(orders_only(judge)).answer("q", documents([0, 0]))
     assert (nothing.found, nothing.text, nothing.report.calls) == (
         False,
         "Nothing relevant was found.",

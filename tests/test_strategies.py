@@ -102,7 +102,7 @@ def test_our_own_stop_is_no_repair():
     model = Scripted(Reply("[7] > [2] > [9] > [4] > [1", truncated=True))
     ranking = Reranker(model).rerank("q", documents([1] * 20), 3)
     assert (indexes(ranking), ranking.report.status) == ([6, 1, 8], "ok")
-    assert [request.max_tokens for request in model.requests] == [18]
+    assert [request.max_tokens for request in model.requests] == [27]
 
 
 def test_a_model_that_thinks_first_is_given_room_from_then_on():

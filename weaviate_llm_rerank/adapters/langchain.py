@@ -16,7 +16,7 @@ with needs_extra("langchain"):
 
 
 class RerankCompressor(BaseDocumentCompressor):
-    """Gives copies whose metadata gains `relevance_score` and `rerank_status`."""
+    """Gives copies with `relevance_score`, `rerank_relevance` and `rerank_status` as metadata."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 
@@ -43,6 +43,10 @@ class RerankCompressor(BaseDocumentCompressor):
 def _scored(documents: Sequence[Document], ranking: Ranking[Any]) -> list[Document]:
     copies = [documents[hit.index].model_copy() for hit in ranking]
     for copy, hit in zip(copies, ranking, strict=True):
-        ours = {"relevance_score": hit.score, "rerank_status": ranking.report.status}
+        ours = {
+            "relevance_score": hit.score,
+            "rerank_relevance": hit.relevance,
+            "rerank_status": ranking.report.status,
+        }
         copy.metadata = copy.metadata | ours
     return copies

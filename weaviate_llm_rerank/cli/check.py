@@ -7,6 +7,7 @@ from typing import Any
 from ..config import Config
 from ..errors import RerankError
 from ..prompts.messages import Exchange
+from ..prompts.profiles import SCORER
 from ..reranker import Reranker
 
 _QUESTION = "What is the capital of France?"
@@ -60,6 +61,12 @@ def run_checks(config: Config) -> list[Finding]:
         kept = [hit.index for hit in trial(autocut=True)]
         return kept == [2], f"kept {len(kept)} of 3 passages, of which one is relevant"
 
+    def scores() -> tuple[bool, str]:
+        relevance = trial()[0].relevance
+        if relevance is None:
+            return False, "the model gives only an order, so large pools take a second round"
+        return True, f"the best passage has a relevance of {relevance:.2f}"
+
     def probabilities() -> tuple[bool, str]:
         exchanges: list[Exchange] = []
         trial(strategy="pointwise", trace=exchanges.append)
@@ -75,7 +82,9 @@ def run_checks(config: Config) -> list[Finding]:
     findings.append(_finding("Model", model))
     if "trivial case" in findings[-1].detail:
         findings += [_finding("Judge", judge_answers)] if judge else []
-        optional = {"Autocut": autocut, "Probabilities": probabilities, "Reasons": reasons}
+        optional = {"Scores": scores, "Autocut": autocut, "Reasons": reasons}
+        if backend.profile != SCORER:
+            optional["Probabilities"] = probabilities
         findings += [_finding(name, probe, required=False) for name, probe in optional.items()]
         context = backend.profile.context or backend.context
         findings.append(Finding("Context", bool(context), f"{context or 'unknown'} tokens", False))

@@ -23,6 +23,7 @@ _RANKING: dict[str, tuple[Any, ...]] = {
     "strategy": (str, f"One of {', '.join(STRATEGIES)}."),
     "instructions": (str, "Preferences, in plain language.", "--instructions", "-i"),
     "autocut": (bool, "Keep only what is relevant.", "--autocut"),
+    "min_relevance": (float, "Keep only what is at least this relevant, from 0 to 1."),
     "explain": (bool, "Give the model's reason for each hit.", "--explain"),
 }
 _WEAVIATE: dict[str, tuple[Any, ...]] = {
@@ -33,7 +34,7 @@ _WEAVIATE: dict[str, tuple[Any, ...]] = {
     "search": (str, "The first stage: hybrid (the default), bm25 or near_text."),
 }
 _MODEL: dict[str, tuple[Any, ...]] = {
-    "name": (str, "Its name. Without one: a small local model.", "--model"),
+    "name": (str, "Its name. Without one: a cross-encoder, on this machine.", "--model"),
     "base_url": (str, "An OpenAI-compatible API. Its key is read from RERANK_API_KEY."),
     "provider": (str, "anthropic, gemini, groq, ollama, vllm, local..."),
 }
@@ -45,7 +46,7 @@ _VARIABLES |= {name: f"RERANK_{name.upper()}" for name in ("base_url", "provider
 CONNECTION = ("url", "grpc_port")
 COLLECTION = (*CONNECTION, "collection", "tenant")
 POOL = (*COLLECTION, "search", "properties", "candidates", "deadline")
-RANKING = ("properties", "deadline", "rules", "strategy", "instructions", "autocut", "explain")
+RANKING = tuple(name for name in _RANKING if name != "candidates")
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -22,7 +22,7 @@ def hit_as_json(hit: Hit[Any]) -> dict[str, object]:
     document = hit.document
     if hasattr(document, "uuid"):
         document = {"uuid": document.uuid, "properties": document.properties}
-    fields = ("rank", "first_stage_rank", "index", "score", "rules", "reason")
+    fields = ("rank", "first_stage_rank", "index", "score", "relevance", "rules", "reason")
     return {name: getattr(hit, name) for name in fields} | {"document": document}
 
 

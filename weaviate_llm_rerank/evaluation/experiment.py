@@ -10,7 +10,7 @@ from ..backends.base import Backend
 from ..config import Config
 from ..errors import ConfigError, RerankError
 from ..files.tables import Row
-from ..options import DEFAULTS, layered, paths_read_by
+from ..options import DEFAULTS, in_force, layered, paths_read_by
 from ..progress import progress_bar
 from ..reranker import Reranker
 from ..strategies import STRATEGIES
@@ -62,6 +62,8 @@ class Experiment:
             trials[_CROSS_ENCODER] = self._pages(_CROSS_ENCODER, [], size, alone)
         for name, options in setups.items():
             trials[name] = self._pages(name, self._backends, pool_size(options), options)
+        if setups and self._config.model.is_default:
+            self._dataset.notes.append("No model was named, so the built-in cross-encoder ranked.")
         if self._dataset.qrels is None:
             self._label(trials)
         return trials
@@ -73,8 +75,9 @@ class Experiment:
         found = self._dataset.results[size]
         pools = {key: results.top(size) for key, results in found.items()}
         pages = self._rank(label, backends, pools, DEPTH, options)
+        autocut = in_force(layered(DEFAULTS, options))["autocut"]
         for key, entry in pages.items():
-            if not (layered(DEFAULTS, options)["autocut"] and entry.status in ("ok", "repaired")):
+            if not (autocut and entry.status in ("ok", "repaired")):
                 pages[key] = entry.model_copy(
                     update={"order": entry.order + found[key].ids[size:DEPTH]}
                 )
@@ -94,6 +97,8 @@ class Experiment:
             pools[key] = Results(ids, [chunk for each in chunks.values() for chunk in each])
         asking = {"strategy": "pointwise", "autocut": True, "rules": (), "instructions": None}
         asking |= {"prefilter": None, "when": True, "min_results": 0, "explain": False}
+        if self._config.options.get("min_relevance") is not None:
+            asking["min_relevance"] = None
         judge = self._config.judge_backend() or self._backends[0]
         kept = self._rank("labels", [judge], pools, None, asking)
         if causes := causes_of(kept.values()):
@@ -118,10 +123,10 @@ class Experiment:
         options = {"properties": self._dataset.properties, **given, "cache": None}
         # Each system has a reranker of its own, so that one's time-outs cannot pause the next.
         reranker = self._config.reranker_on(*backends) if backends else Reranker(lambda _: "")
-        in_force = layered(reranker.options, options)
-        deadline = in_force["deadline"] or max(backend.deadline for backend in backends)
-        setup = Setup(self._config, backends, top_k, options, in_force | {"deadline": deadline})
-        paths = paths_read_by(in_force)
+        checked = layered(reranker.options, options)
+        deadline = checked["deadline"] or max(backend.deadline for backend in backends)
+        setup = Setup(self._config, backends, top_k, options, checked | {"deadline": deadline})
+        paths = paths_read_by(checked)
 
         async def rank(key: str, turns: asyncio.Semaphore) -> Entry:
             query, pool = self._dataset.queries[key], pools[key]
@@ -131,12 +136,13 @@ class Experiment:
                 left = max(deadline - pool.seconds, 1e-3)  # A deadline covers the search too.
                 async with turns:
                     ranking = await reranker.arerank(
-                        query, pool.documents, top_k, **layered(in_force, {"deadline": left})
+                        query, pool.documents, top_k, **layered(checked, {"deadline": left})
                     )
                 report = ranking.report
                 entry = Entry(
                     key=stamp,
                     order=[pool.ids[hit.index] for hit in ranking],
+                    relevance=[hit.relevance for hit in ranking],
                     status=report.status,
                     reason=report.reason,
                     seconds=report.seconds,

@@ -26,6 +26,8 @@ class Entry(BaseModel):
     version: Literal[1, 2] = 2
     key: str = ""
     order: list[str]
+    relevance: list[float | None] = []
+    """Of the first documents of `order`."""
     status: str = "skipped"
     reason: str | None = None
     seconds: float = 0
@@ -73,6 +75,8 @@ class Setup:
             and (limits["max_cost"] is None or 2 * (entry.cost or 0) <= limits["max_cost"])
             # Room to think counts against a cap, however little of it is used.
             and not any(b.profile in _REWORDED or (is_capped and b.thinks) for b in self.backends)
+            # Without a model's name, it ran another model than today's default.
+            and not (self.backends and self.config.model.is_default)
             # It sent the calls for other providers to OpenAI's address.
             and all(s.base_url or s.provider in (None, "openai", "vllm", "local") for s in sections)
         )

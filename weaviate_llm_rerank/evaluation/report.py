@@ -17,6 +17,7 @@ from .datasets import DEPTH, Dataset
 from .experiment import FIRST_STAGE, Trials
 from .journal import Entry, causes_of
 from .measures import paired_gain, per_query, percentile
+from .thresholds import Threshold, by_threshold
 
 with needs_extra("eval"):
     import jinja2
@@ -41,6 +42,7 @@ class Result:
     candidates: int
     is_measured: bool
     """False if every query fell back, so that the figures are not the model's."""
+    thresholds: list[Threshold]
 
     def cells(self) -> dict[str, str]:
         margin = "" if self.gain_margin is None else f" ± {self.gain_margin:.4f}"
@@ -88,11 +90,22 @@ class Summary:
         for name in list(columns[0])[1:]:
             table.add_row(name, *(column[name] for column in columns))
         Console().print(table)
+        for row in self.rows:
+            if row.thresholds:
+                Console().print(_threshold_table(row))
         print(f"{self.queries} queries; judgments: {self.labels}. Report: {self.page}")
         if self.empty_pools:
             print(f"{self.empty_pools} of them have no first-stage results, and score 0.")
         for note in self.notes:
             print(note)
+
+
+def _threshold_table(row: Result) -> Table:
+    title = Text(f"{row.system}: what a threshold keeps of the top {DEPTH}")
+    table = Table(*row.thresholds[0].cells(), title=title, box=box.SIMPLE_HEAD)
+    for threshold in row.thresholds:
+        table.add_row(*threshold.cells().values())
+    return table
 
 
 def write(
@@ -126,6 +139,7 @@ def write(
                 repairs=fmean(entry.status == "repaired" for entry in entries),
                 candidates=pool_sizes[system],
                 is_measured={entry.status for entry in entries} - {"skipped"} != {"fallback"},
+                thresholds=by_threshold(results, dataset.qrels or {}, relevant),
             )
         )
         moves = sorted((ndcg[key] - before[key], before[key], dataset.queries[key]) for key in ndcg)
@@ -142,7 +156,7 @@ def write(
         sum(not entry.order for entry in trials[FIRST_STAGE].values()),
         labels,
         out / "report.html",
-        dataset.notes,
+        [*dataset.notes, *_resumed(trials)],
     )
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(summary=summary, movers=movers)
@@ -157,6 +171,19 @@ def _failure(row: Result, entries: dict[str, Entry]) -> str:
         f"{row.system}: {failed} of {len(entries)} queries failed ({causes_of(entries.values())}). "
         f"{effect}. Run the same command again to retry them."
     )
+
+
+def _resumed(trials: Trials) -> list[str]:
+    counts = {
+        system: sum(bool(entry.replaces and entry.tokens) for entry in pages.values())
+        for system, pages in trials.items()
+    }
+    return [
+        f"{system}: {count} results are from release 0.1.0, which asked for no scores. "
+        "Use a new --out to measure them again."
+        for system, count in counts.items()
+        if count
+    ]
 
 
 def _distinct(names: list[str], mark: str = "#") -> list[str]:

@@ -9,7 +9,7 @@ from ..judgments import Judgment
 _TELLING_LEADS = (0.1, 0.3)
 """Any model may overturn a smaller lead in relevance, and even a noisy one keeps a larger."""
 _STEADY_BELOW = 0.1
-"""A capable model overturns about 3% of such leads, and a 7B model about 25%."""
+"""A capable model's recorded finals overturn 1% of such leads, and a simulated 7B model's 25%."""
 _PAIRS_REMEMBERED = 300
 _CHECK_EVERY = 25
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 from pydantic_core import from_json
 
 from .parsed_orders import figure_in, json_ids
-from .read_ranking import CORRECTION, EXAMPLE
+from .read_ranking import CORRECTION, EXAMPLE, read_ranking
 from .reply_text import answer_text
 
 _CLEAN_PAIR = r"\d{1,4}:(?:100|\d\d?)(?::(?:100|\d\d?))?"
 _CLEAN = re.compile(rf"\s*+(?:NONE|{_CLEAN_PAIR}(?:\s++{_CLEAN_PAIR})*+)\s*+")
-_NONE = re.compile(r"(?:^|: )[\"']?(?:NONE(?: ?[-–—(.:].{0,200})?|[Nn]one\.?)[\"']? *$", re.M)
+_NONE = re.compile(r"(?:^|: )[\"']?NONE(?: ?[-–—(.:].{0,200})?[\"']? *$|\A[Nn]one\.?\Z", re.M)
+_PLAIN_CHAIN = re.compile(r"\[\d{1,5}\] ?> ?\[\d{1,5}\]")
 
 _FIGURE = r"-?\d{1,5}(?:\.\d{1,6})?(?: ?/ ?10{1,2}\b|%)?"
 _LABEL = r"(?:(?:relevance[ _]?)?score|relevance|fit)(?: of)?[:=]? ?"
@@ -50,16 +51,24 @@ class ScoredReading:
     """The reply was the asked format and nothing else."""
 
 
-def read_scored(reply: str, size: int, *, truncated: bool = False) -> ScoredReading | None:
+def read_scored(
+    reply: str, size: int, *, truncated: bool = False, has_fit: bool = False
+) -> ScoredReading | None:
     """Read the scores that the model gave to some of `size` passages, if it gave any."""
     is_clean = bool(_CLEAN.fullmatch(reply))
     text = reply if is_clean else _RANK.sub("", _FLAT_OBJECT.sub(_as_pair, answer_text(reply)))
     if truncated:  # "12:4" may have been going to be "12:45".
         text = re.sub(r"(?<![\d:.])[\d:.]{1,20}$", "", text)
-    if not (items := _best_run(text)):
+    if not has_fit:  # In "3: 12:45", passage 3 has lost its score.
+        text = re.sub(r"(?<=\d): (?=\d{1,5}:\d)", " ", text)
+    items = _best_run(text)
+    # A model that reasons about scores may still conclude with an order.
+    if not is_clean and _PLAIN_CHAIN.search(text, items[-1].end() if items else 0):
+        return None
+    if not items:
         return ScoredReading([], 0, is_clean) if _NONE.search(text) and not truncated else None
     written = _in_points(items)
-    if _is_list_of_ranks(written, size) and not is_clean:
+    if not is_clean and (_is_list_of_ranks(written, size) or _is_part_of_list(text, items, size)):
         return None
     # Reversed, so that of a passage's repeats the first stands.
     first = {each.number: each for each in reversed(written) if 1 <= each.number <= size}
@@ -105,7 +114,7 @@ def _best_run(text: str) -> list[re.Match[str]]:
 
 def _continues(text: str, last: re.Match[str], item: re.Match[str]) -> bool:
     gap = text[last.end() : min(item.start(), last.end() + 400)]
-    if _GAP.fullmatch(gap):
+    if _GAP.fullmatch(gap) and ("\n\n" not in gap or _starts_line(text, last)):
         return bool(item["relevance"]) or "\n" not in gap or item[0].endswith(":")
     # One pair to a line, each perhaps with a remark.
     is_next_line = len(gap) < 400 and gap.count("\n") == 1 and _starts_line(text, last)
@@ -153,6 +162,12 @@ def as_order(scored: list[Scored]) -> list[Scored]:
     """Scores on an unknown scale still say which passage is better."""
     best_first = sorted(scored, key=lambda each: -(each.relevance or 0))
     return [Scored(each.number, None, None) for each in best_first]
+
+
+def _is_part_of_list(text: str, items: list[re.Match[str]], size: int) -> bool:
+    """A lone pair may be the one readable line of a list, whose other passages are not weak."""
+    whole = read_ranking(text, size) if len(items) == 1 else None
+    return bool(whole and len(whole.order) > 1)
 
 
 def _is_list_of_ranks(written: list[Scored], size: int) -> bool:

@@ -85,14 +85,15 @@ class ScoredTask(RankTask):
         return replace(judgment, relevance={}, merit={})
 
     def _reading(self, reply: Reply) -> ScoredReading | None:
-        reading = read_scored(reply.text, self._size, truncated=reply.truncated)
+        has_fit = bool(self.spec.instructions)
+        reading = read_scored(reply.text, self._size, truncated=reply.truncated, has_fit=has_fit)
         if not reading or not reading.passages or self._floor <= 10:
             return reading
-        # Scores of 10 or less may be out of 10, unless they are just what junk gets out of 99.
+        # Low scores may be out of 10 or 20, unless they are just what junk gets out of 99.
         scores = [each.relevance or 0 for each in reading.passages]
         ignores_floor = len(scores) >= self._most
         is_junk = ignores_floor and (max(scores) <= 5 or set(scores) <= {0, 5, 10})
-        if 0 < max(scores) <= 10 and not is_junk and all(score % 1 == 0 for score in scores):
+        if 0 < max(scores) <= (10 if reading.is_clean else 20) and not is_junk:
             return replace(reading, passages=as_order(reading.passages), is_clean=False)
         return reading
 

@@ -13,6 +13,7 @@ from ..options import MAX_POOL, layered
 from ..report import DEGRADED_STATUSES
 from ..reranker import Reranker
 
+_OPTIONS = {"instructions", "autocut", "min_relevance", "explain"}
 _CUT_SCALE = 1e-5
 """Puts cut documents below any other score, for clients that see nothing but scores."""
 
@@ -31,6 +32,7 @@ class RerankRequest(BaseModel):
     max_tokens_per_doc: NonNegativeInt | None = None
     instructions: str | None = None
     autocut: bool | None = None
+    min_relevance: float | None = None
     explain: bool | None = None
     # Clients of Cohere, Voyage and vLLM may send these, and they have no meaning here.
     max_chunks_per_doc: Any = None
@@ -49,7 +51,7 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
     @router.post("/v2/rerank")
     async def rerank(body: RerankRequest, request: Request) -> Response:
         options = layered(reranker.options, presets.get(body.model or "", {}))
-        changes = body.model_dump(include={"instructions", "autocut", "explain"}, exclude_none=True)
+        changes = body.model_dump(include=_OPTIONS, exclude_none=True)
         changes["properties"] = body.rank_fields or options["properties"] or ["text"]
         asked_tokens = max(16, body.max_tokens_per_doc or options["passage_tokens"])
         changes["passage_tokens"] = min(asked_tokens, options["passage_tokens"])
@@ -64,7 +66,8 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
         report = ranking.report
 
         # Weaviate needs a score for every document, so only an explicit request drops any.
-        hits = [*ranking, *([] if body.autocut else ranking.dropped)][:top_n]
+        drops = body.autocut or body.min_relevance is not None
+        hits = [*ranking, *([] if drops else ranking.dropped)][:top_n]
         results = []
         for place, hit in enumerate(hits):
             is_kept = place < len(ranking)
@@ -73,6 +76,7 @@ def cohere_routes(reranker: Reranker, presets: Mapping[str, Mapping[str, Any]]) 
                 "relevance_score": hit.score * (1 if is_kept else _CUT_SCALE),
             }
             extras = {
+                "relevance": hit.relevance,
                 "relevant": is_kept if report.cut else None,
                 "reason": hit.reason,
                 "document": _as_object(hit.document) if body.return_documents else None,

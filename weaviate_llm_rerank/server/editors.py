@@ -61,5 +61,5 @@ def _shown(hit: Hit[Any]) -> dict[str, object]:
         else:
             labels.append(f"{label}: " + value.strip('"'))
     text = " — ".join(filter(None, [*prose, hit.passage.text]))
-    names = ("rank", "first_stage_rank", "reason", "rules")
+    names = ("rank", "first_stage_rank", "relevance", "reason", "rules")
     return {name: getattr(hit, name) for name in names} | {"preview": text[:240], "labels": labels}

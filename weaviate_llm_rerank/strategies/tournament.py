@@ -17,6 +17,8 @@ _FEWEST_SURVIVORS = 4
 _MOST_PASSES = 3
 _MOST_TIES = 0.2
 """Scores are coarse if more than this share of the pairs among the leaders are equal."""
+_MERIT_OF_A_PLACE = 0.2
+"""In a tied vote, a lead of this much counts like one place in a heat."""
 _UNKNOWN_MERIT = 1e-9
 """A passage that a full reply left out comes after those named, and before those found weak."""
 
@@ -60,7 +62,8 @@ def tournament(pool: Sequence[int], settings: Settings) -> Rounds[Ranked]:
 
     def seeded(window: Sequence[int]) -> list[int]:
         """Settles a tied vote. A place in a heat is worth as much as halving a first-stage rank."""
-        return sorted(window, key=lambda passage: places[passage] + log2(passage + 2))
+        merit = {p: first.merit.get(p, 0) / _MERIT_OF_A_PLACE for p in window}
+        return sorted(window, key=lambda p: places[p] - merit[p] + log2(p + 2))
 
     if len(order) > 1 and (settings.depth <= settings.window // 2 or contenders == len(order)):
         order[:contenders] = yield from _final(order[:contenders], seeded, settings, unread)

@@ -1,4 +1,4 @@
-"""Our own time through each door, with a model that answers at once."""
+"""Our own time through each interface, with a model that answers at once."""
 
 import argparse
 import asyncio
@@ -27,6 +27,7 @@ from weaviate_llm_rerank.adapters.llama_index import RerankPostprocessor
 from weaviate_llm_rerank.files.documents import Wanted, read_documents
 
 from .data import print_table
+from .judges import reply
 from .loopback import completion, serving
 
 SIZES = [(20, 1000), (100, 1000), (1000, 1000), (100, 10_000), (1000, 10_000)]
@@ -36,8 +37,13 @@ COMMAND = [sys.executable, "-m", "weaviate_llm_rerank"]
 
 class Instant:
     async def __call__(self, path, body):
-        numbers = re.findall(r"^\[\d+\]", body["messages"][-1]["content"], re.MULTILINE)
-        return completion(" > ".join(reversed(numbers)))
+        prompt = body["messages"][-1]["content"]
+        names = re.findall(r"^\[(\d+)\]", prompt, re.MULTILINE)
+        # A passage's score comes from its count of words, so that it is steady.
+        felt = dict(
+            zip(names, (len(line.split()) % 100 for line in prompt.split("\n")[2:]), strict=False)
+        )
+        return completion(reply("steady", felt, prompt))
 
 
 def milliseconds(action, times=5):
@@ -54,7 +60,7 @@ def shell(*command):
     return lambda: subprocess.run(command, check=True, capture_output=True)
 
 
-def time_doors(texts, reranker, server, folder, connection):
+def time_interfaces(texts, reranker, server, folder, connection):
     documents = [Document(text) for text in texts]
     nodes = [NodeWithScore(node=TextNode(text=text)) for text in texts]
     compressor = RerankCompressor(reranker=reranker, top_n=10)
@@ -76,7 +82,7 @@ def time_doors(texts, reranker, server, folder, connection):
 
 
 def time_wrapper(texts, reranker, connection):
-    name, options = f"Doors{uuid.uuid4().hex}", {"properties": ["text"], "candidates": len(texts)}
+    name, options = f"Timing{uuid.uuid4().hex}", {"properties": ["text"], "candidates": len(texts)}
     with weaviate.connect_to_local(**connection) as client, asyncio.Runner() as runner:
         collection, other = (
             client.collections.create(name),
@@ -158,12 +164,13 @@ def main():
             for count, length in SIZES:
                 starts = [chance.randrange(len(prose) - length) for _ in range(count)]
                 texts = [prose[start : start + length] for start in starts]
-                columns[f"{count:,} × {length:,}"] = time_doors(
+                columns[f"{count:,} × {length:,}"] = time_interfaces(
                     texts, reranker, server, Path(folder), connection
                 )
-    doors = next(iter(columns.values()))
+    names = next(iter(columns.values()))
     rows = [
-        {"Door": door} | {size: times[door] for size, times in columns.items()} for door in doors
+        {"Interface": name} | {size: times[name] for size, times in columns.items()}
+        for name in names
     ]
     print_table("Median ms for the top 10, by documents × characters", rows)
     time_imports()
