@@ -50,9 +50,9 @@ _SCENES: list[tuple[str, str, dict[str, Any]]] = [
 
 _SMALL_LLM = "google/flan-t5-small"
 _KEYLESS = f"""\
-No model was named, so a cross-encoder ranked, and {_SMALL_LLM} read each
-answer off the top hit. An LLM that is quick on a CPU ranks worse than that.
-A capable one also ranks, follows instructions, and writes answers with citations:
+No model was named. A cross-encoder ranked, since it beats a tiny LLM at that,
+and the LLM {_SMALL_LLM} read each answer off the top hit.
+A capable LLM does both, follows instructions, and cites its sources:
 
     OPENAI_API_KEY=... make demo ARGS="--model gpt-6-luna"
     make demo ARGS="--model NAME --base-url URL"   # Its key, if any: RERANK_API_KEY
@@ -89,7 +89,7 @@ def news() -> list[Row]:
 
 def run_demo(config: Config, *, as_json: bool) -> int:
     backend, judge = config.backend(), config.judge_backend()
-    is_keyless = config.model.is_default and not config.judge
+    is_keyless = config.model.is_default and not judge
     writer = judge or (LocalBackend(_SMALL_LLM) if is_keyless else backend)
     results, code = [], 0
     with config.reranker_on(backend, judge) as reranker, _first_stage(config, reranker) as search:
