@@ -225,7 +225,9 @@ def test_rank_zephyr_gets_its_trained_prompt_and_stops_when_we_have_enough(model
 
 def test_vllms_context_is_filled_by_its_own_count(model):
     model.tokenize = lambda body: {"count": len(prompt_of(body)), "max_model_len": 32768}
-    Reranker(VLLMBackend(base_url=model.url)).rerank("q", ["1234 5678 " * 3000] * 20)
+    Reranker(VLLMBackend(base_url=model.url)).rerank(
+        "q", [f"{n} " + "1234 5678 " * 3000 for n in range(20)]
+    )
     (body,) = model.requests
     assert 3500 < len(prompt_of(body)) + body["max_tokens"] <= 4096
 

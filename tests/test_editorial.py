@@ -251,9 +251,9 @@ def test_an_answer_is_packed_cited_and_honest_about_failure(judge):
         "Nothing relevant was found.",
         1,
     )
-    invented = Reranker(Scripted("[1] > [2]", "See [7].")).answer("q", ["a", "b"])
+    invented = Reranker(Scripted("1:90 2:80", "See [7].")).answer("q", ["a", "b"])
     assert (invented.citations, invented.report.status) == ({}, "repaired")
-    failed = Reranker(Scripted("[1] > [2]", errors.QuotaError("no credit"))).answer("q", ["a", "b"])
+    failed = Reranker(Scripted("1:90 2:80", errors.QuotaError("no credit"))).answer("q", ["a", "b"])
     assert (failed.text, failed.report.status) == (None, "partial")
 
 

@@ -167,11 +167,17 @@ def test_a_model_that_cannot_work_is_reported(model, options, words):
 
 
 @pytest.mark.parametrize(
-    ("reply", "words"), [(Reply("It", truncated=True), "cut off"), (" ", "empty")]
+    ("reply", "words"),
+    [(Reply("It", truncated=True), "cut off"), (" ", "empty"), ("[1].", "empty")],
 )
 def test_half_an_answer_is_no_answer(reply, words):
-    answer = Reranker(Scripted("[1] > [2]", reply)).answer("q", ["a", "b"])
+    answer = Reranker(Scripted("1:90 2:80", reply)).answer("q", ["a", "b"])
     assert answer.text is None and words in answer.report.reason
+
+
+def test_an_answer_fits_a_small_context():
+    model = Scripted("1:90 2:80", "Friday [1].", context=512)
+    assert Reranker(model).answer("q", ["a", "b"]).text == "Friday [1]."
 
 
 @pytest.mark.anyio

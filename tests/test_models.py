@@ -242,7 +242,7 @@ def test_what_is_billed_is_counted(model, usage, output, cost, finish):
 )
 def test_thoughts_are_neither_a_ranking_nor_part_of_an_answer(thought):
     draft = thought.format("[1] > [3] > [2]")
-    answer = Reranker(Scripted(f"{draft}[2] > [3]", f"{draft}Yes [1].")).answer("q", POOL, 2)
+    answer = Reranker(Scripted(f"{draft}2:90 3:80", f"{draft}Yes [1].")).answer("q", POOL, 2)
     assert (answer.text, answer.sources) == ("Yes [1].", POOL[1:])
 
 

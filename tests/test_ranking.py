@@ -5,6 +5,7 @@ import json
 import pytest
 
 from weaviate_llm_rerank import MemoryCache, Profile, Reranker, errors
+from weaviate_llm_rerank.prompts.profiles import PROFILES
 
 from .judges import LINE, Scripted, best_first, documents, figure, indexes, shuffled
 
@@ -223,7 +224,7 @@ def test_a_later_page_asks_nothing_more_about_what_was_cut():
     ],
 )
 def test_the_last_passage_needs_no_call_unless_it_may_be_irrelevant(worths, autocut, calls):
-    reranker = Reranker(Model(), samples=2, autocut=autocut)
+    reranker = Reranker(Model(profile=PROFILES["chat_orders"]), samples=2, autocut=autocut)
     reranker.rerank("q", documents(worths), 2)
     ranking = reranker.rerank("q", documents(worths))
     assert (indexes(ranking), ranking.report.calls) == (best_first(worths), calls)
@@ -353,7 +354,7 @@ def test_a_repair_is_reported_from_the_cache_too():
 
 
 def test_a_repair_on_the_first_page_is_reported_with_the_longer_one():
-    reranker = Reranker(Scripted("[3] > [3]", "[2] > [1]"), autocut=True)
+    reranker = Reranker(Scripted("3:90 3:90", "2:80 1:70"), autocut=True)
     reranker.rerank("q", list("abc"), 1)
     ranking = reranker.rerank("q", list("abc"), 5)
     assert (indexes(ranking), ranking.report.status) == ([2, 1, 0], "repaired")

@@ -100,7 +100,7 @@ def test_a_page_that_would_show_unscored_passages_takes_a_final():
     worths = [70 + n // 5 if n % 5 == 0 else 0 for n in range(100)]
     ranking = reranker.rerank("q", documents(worths), 10)
     assert (indexes(ranking), ranking.report.rounds) == (best_first(worths)[:10], 2)
-    assert [hit.relevance for hit in ranking[3:5]] == [0.86, None]
+    assert [hit.relevance for hit in ranking[3:5]] == [0.86, 0.85]
 
 
 def rounds_of(judge, queries=30, **options):
@@ -181,6 +181,14 @@ def test_a_preferred_passage_is_found_in_any_heat_in_one_round():
     assert ([hit.relevance for hit in ranking[:3]], ranking.report.calls) == ([0.5, 0.5, 0.99], 5)
 
 
+def test_what_one_heat_scores_as_weak_is_cut_though_another_gave_an_order():
+    scoring, ordering = ScoringJudge(), Judge()
+    reranker = Reranker(lambda p: (ordering if '"0 worth' in p else scoring)(p), properties="text")
+    pool = rows(*[95, 95, 0, 60, 0, 55], *[0] * 34)
+    ranking = reranker.rerank("q", pool, 10, instructions="Liked ones", min_relevance=0.9)
+    assert sorted(indexes(ranking)) == [0, 1] and "no scores for some" in ranking.report.reason
+
+
 def test_a_reply_without_the_fit_keeps_its_own_order():
     ranking = Reranker(lambda _: "3:60 1:90").rerank("q", POOL, instructions="Recent")
     assert (indexes(ranking)[:2], ranking.report.status) == ([2, 0], "repaired")
@@ -252,6 +260,13 @@ def test_a_deeper_page_never_changes_a_place_or_a_score(seed, size, noise, optio
     assert len(scores) == size
     if options.get("autocut"):
         assert all(hit.relevance is None or hit.relevance >= 0.5 for hit in ranking)
+
+
+def test_a_page_past_a_prefiltered_pool_scores_below_it(stand_in):
+    options = {"candidates": 10, "prefilter": lambda query, texts: list(map(len, texts))}
+    query = wrapped(stand_in, lambda _: "NONE", **options).query
+    first, second = (query.bm25("ferry", limit=10, offset=n).ranking for n in (0, 10))
+    assert first[-1].score > second[0].score
 
 
 def test_the_wrappers_pages_have_falling_scores_even_past_the_pool(site):
@@ -334,6 +349,25 @@ def test_a_scorers_logits_are_mapped_and_a_large_pool_is_split(endpoint, model):
     ranking = Reranker(endpoint).rerank("q", documents([0] * 1500 + [40, 9999]), 3)
     assert [hit.relevance for hit in ranking] == near([1, 0.5, 0])
     assert sorted(len(body["documents"]) for body in model.requests) == [502, 1000]
+
+
+@pytest.mark.parametrize(
+    ("scores", "relevance"),
+    [
+        ([-0.01, 0.05, 1.0000001], [1, 0.05, 0]),
+        ([45, 60, 95], [0.95, 0.6, 0.45]),
+        ([-200, 150, 160], [1, 1, 0]),
+    ],
+)
+def test_a_scorers_order_stands_on_any_scale(endpoint, model, scores, relevance):
+    model.scale = scores.__getitem__
+    ranking = Reranker(endpoint).rerank("q", documents(range(3)))
+    assert indexes(ranking) == [2, 1, 0] and [hit.relevance for hit in ranking] == near(relevance)
+
+
+def test_a_scorer_may_find_that_all_is_junk(endpoint):
+    ranking = Reranker(endpoint).rerank("q", documents([0, 0, 0]), autocut=True)
+    assert (len(ranking), ranking.report.status) == (0, "ok")
 
 
 @pytest.mark.parametrize(

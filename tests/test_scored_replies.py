@@ -52,6 +52,18 @@ def test_a_clean_reply_is_ok_and_the_rest_are_too_weak(reply):
         "7:0.95 3:0.8 12:0.45",
         "7:9.5/10 3:8/10 12:4.5/10",
         "7:95% 3:80% 12:45%",
+        "7:.95 3:.8 12:.45",
+        "7:0,95 3:0,80 12:0,45",
+        "#7: 95, #3: 80, #12: 45",
+        "7 (95), 3 (80), 12 (45)",
+        "7 95\n3 80\n12 45",
+        "[[7, 95], [3, 80], [12, 45]]",
+        "| Rank | Passage | Score |\n|-|-|-|\n| 1 | 7 | 95 |\n| 2 | 3 | 80 |\n| 3 | 12 | 45 |",
+        "Highly relevant: 7:95\nPartly relevant: 3:80 12:45",
+        "Highly relevant:\n7:95\n\nPartly relevant:\n3:80 12:45",
+        "7:95 - answers it\n3:80 - cites John 3:16, and opens at 9:50\n12:45 - weak",
+        "7:95 3:80 12:45\nBelow the threshold: 1:20 2:10 4:5 5:5",
+        "7:95 3:80\nAlso 12:45",
         "7:95 3:80 7:10 12:45",
         "7:95 13:90 3:80 0:70 12:45",
     ],
@@ -68,6 +80,11 @@ def test_a_malformed_reply_is_repaired(reply):
         ("7:95 3 12:45", [(7, 0.95), (3, None), (12, 0.45)]),
         ("7:95 3: 12:45", [(7, 0.95), (3, None), (12, 0.45)]),
         ("7:95 3:80 12", [(7, 0.95), (3, 0.8), (12, None)]),
+        ("7,3:90 12:45", [(7, None), (3, 0.9), (12, 0.45)]),
+        (
+            "[7] - Score: 9\n[3] - Score: 8\nSo: [7] > [3] > [12]",
+            [(7, None), (3, None), (12, None)],
+        ),
         ("3:8 7:9 12:4", [(7, None), (3, None), (12, None)]),
         ("3:800 7:950 12:450", [(7, None), (3, None), (12, None)]),
         ("7:9.5 3:8 12:4.5", [(7, None), (3, None), (12, None)]),
@@ -82,6 +99,14 @@ def test_a_score_that_cannot_be_known_is_not_made_up(reply, expected):
 def test_scores_out_of_ten_do_not_cut_everything():
     model = Scripted(lambda request: "[7] > CUT" if "CUT" in request.prompt else "7:9 3:2")
     assert indexes(Reranker(model).rerank("q", POOL, autocut=True)) == [6]
+
+
+def test_low_scores_do_not_turn_scores_off_and_count_once_the_scale_is_known():
+    replies = {"junk": "3:10 7:5", "good": "2:90"}
+    reranker = Reranker(lambda p: replies[p.split("Query: ")[1][:4]], cache=None)
+    assert reranker.rerank("junk", documents(range(100)), 10)[0].relevance is None
+    assert reranker.rerank("good", POOL)[0].relevance == 0.9
+    assert reranker.rerank("junk", POOL)[0].relevance == 0.1
 
 
 def test_junk_that_is_named_anyway_keeps_its_low_scores():
@@ -106,6 +131,7 @@ def test_none_means_that_nothing_is_relevant(reply, status):
         "The odds are 3:1 that I cannot help.",
         "Service unavailable until 11:45",
         "40:95 50:80",
+        "1:7 2:3 3:12",
         "None of your business",
         "",
     ],

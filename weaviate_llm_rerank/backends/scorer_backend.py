@@ -10,6 +10,9 @@ from ..prompts.profiles import SCORER
 from ..runtime import run
 from .base import Backend, Price
 
+_OVERSHOOT = 0.05
+_LARGEST_LOGIT = 20
+
 
 class Scorer(ABC):
     """A model that takes a query and texts in place of a prompt, and gives each text a score."""
@@ -28,16 +31,13 @@ class Scorer(ABC):
     def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
         return run(self.ascore(query, texts))
 
-    def relevance(self, scores: list[float]) -> list[float]:
-        """The scores from 0 to 1. If any lies outside that range, they are logits."""
-        return scores if all(0 <= score <= 1 for score in scores) else sigmoid(scores)
+    @property
+    def gives_logits(self) -> bool:
+        """True if that is known beforehand. Otherwise the scores show it."""
+        return False
 
     async def aclose(self) -> None:  # noqa: B027 - not every scorer holds a connection
         """Release connections."""
-
-
-def sigmoid(logits: Sequence[float]) -> list[float]:
-    return [(1 + tanh(logit / 2)) / 2 for logit in logits]  # Unlike `exp`, this cannot overflow.
 
 
 class ScorerBackend(Backend):
@@ -49,13 +49,24 @@ class ScorerBackend(Backend):
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self.name, self.price = f"scorer {scorer.name}", scorer.price
+        self._lowest, self._highest = 0.0, 1.0
         self.deadline, self.max_concurrency = scorer.deadline, scorer.max_concurrency
 
     async def complete(self, request: Request) -> Reply:
         scores = await self._scorer.ascore(request.query, request.passages)
         if len(scores) != len(request.passages) or not all(map(isfinite, scores)):
             raise BadReplyError("the scorer did not give every passage a finite score")
-        return Reply("", scores=self._scorer.relevance(scores), output_tokens=0)
+        self._lowest, self._highest = min(self._lowest, *scores), max(self._highest, *scores)
+        return Reply("", scores=[(s, self._relevance(s)) for s in scores], output_tokens=0)
+
+    def _relevance(self, score: float) -> float:
+        """The scale is told from all scores so far, so that a query of junk cannot change it."""
+        is_signed = self._scorer.gives_logits or self._lowest < -_OVERSHOOT
+        if not is_signed and self._highest <= 1 + _OVERSHOOT:
+            return min(1, max(0, score))
+        if not is_signed and _LARGEST_LOGIT < self._highest <= 100:
+            return max(0, score) / 100
+        return (1 + tanh(score / 2)) / 2  # The sigmoid, in a form that cannot overflow.
 
     async def aclose(self) -> None:
         await self._scorer.aclose()

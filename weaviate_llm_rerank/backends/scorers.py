@@ -12,7 +12,7 @@ from .base import Price
 from .http import named_errors
 from .local import fastest_cpu_dtype
 from .openai import connect
-from .scorer_backend import Scorer, sigmoid
+from .scorer_backend import Scorer
 
 
 class CrossEncoder(Scorer):
@@ -60,9 +60,9 @@ class CrossEncoder(Scorer):
             scores.update(zip(batch, await in_thread(self._predict, pairs), strict=True))
         return [scores[position] for position in range(len(texts))]
 
-    def relevance(self, scores: list[float]) -> list[float]:
-        gives_logits = type(self._model.activation_fn).__name__ == "Identity"
-        return sigmoid(scores) if gives_logits else super().relevance(scores)
+    @property
+    def gives_logits(self) -> bool:
+        return type(self._model.activation_fn).__name__ == "Identity"
 
     def _predict(self, pairs: list[tuple[str, str]]) -> list[float]:
         with self._busy:

@@ -54,7 +54,7 @@ No model was named. A cross-encoder ranked, since it beats a tiny LLM at that,
 and the LLM {_SMALL_LLM} read each answer off the top hit.
 A capable LLM does both, follows instructions, and cites its sources:
 
-    OPENAI_API_KEY=... make demo ARGS="--model gpt-6-luna"
+    OPENAI_API_KEY=... make demo ARGS="--model NAME"
     make demo ARGS="--model NAME --base-url URL"   # Its key, if any: RERANK_API_KEY
 
 Without make, give the same flags to `weaviate-llm-rerank demo`."""

@@ -25,7 +25,6 @@ _MOST_REQUESTS = 8
 _CHATTING_TOKENS = 512
 _THINKING_TOKENS = 8192
 _MOST_LOGPROB_MISSES = 3
-_MOST_SCORE_MISSES = 3
 _ESTIMATE_MARGIN = 1.15
 _TEMPLATE_TOKENS = 75
 _PLACEHOLDER_TOKENS = 12
@@ -53,7 +52,7 @@ class Attempts:
         self._first_extra = self._extra
         self._most_extra = _THINKING_TOKENS
         self._logprobs = backend.gives_logprobs and learnt.logprob_misses < _MOST_LOGPROB_MISSES
-        self._scores = not learnt.gives_only_orders
+        self._scores = not learnt.scoring.gives_only_orders
         self._suspects: list[_Suspect] = []
 
     async def run(self) -> Reply:
@@ -87,6 +86,7 @@ class Attempts:
             known = _context_of(backend)
             fit = Fit(
                 prompt_tokens=self._prompt_tokens,
+                context=known,
                 extra_output=min(self._extra, known // 4) if known else self._extra,
                 logprobs=self._logprobs and "logprobs" not in self._refused,
                 scores=self._scores,
@@ -161,20 +161,13 @@ class Attempts:
 
     def _has_usable_form(self, reply: Reply) -> bool:
         """A model that was to give scores, and gave nothing that will do, is asked for an order."""
-        learnt = self._learnt
-        if learnt.gives_only_orders and not self._scores:
-            return True
         if not (form := self._task.form_of(reply)):
             return True
-        if form == "scores":
-            learnt.score_misses, learnt.gives_only_orders = 0, False
-            return True
-        learnt.score_misses += self._scores
-        is_habit = learnt.score_misses >= _MOST_SCORE_MISSES
-        learnt.gives_only_orders |= is_habit and form != "unreadable"
+        record = self._learnt.scoring
+        record.note(form, were_asked_for=self._scores)
         # Prose with no number in it is a refusal, which another format rarely cures.
-        is_refusal = form == "unreadable" and not (is_habit or any(map(str.isdigit, reply.text)))
-        if form == "order" or is_refusal or not self._scores:
+        is_refusal = form.kind == "unreadable" and not any(map(str.isdigit, reply.text))
+        if form.is_enough or not self._scores or (is_refusal and not record.keeps_missing):
             return True
         self._scores = False
         return False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..breaker import Breaker
 from ..errors import SetupError
-from .steadiness import Steadiness
+from .scoring import Scoring
 
 _LIFETIME = 3600
 
@@ -22,10 +22,7 @@ class Learnt:
     """For each kind of task, the tokens that replies have needed beyond the bare answer."""
     logprob_misses: int = 0
     """Replies in a row whose first token was not one of the choices."""
-    score_misses: int = 0
-    """Replies in a row that were to give scores, and did not."""
-    gives_only_orders: bool = False
-    steadiness: Steadiness = field(default_factory=Steadiness, compare=False)
+    scoring: Scoring = field(default_factory=Scoring, compare=False)
     largest_prompt: int = field(default=0, compare=False)
     """By the server's own count. A prompt that it counts lower was not cut to fit."""
     cut_at: int | None = None

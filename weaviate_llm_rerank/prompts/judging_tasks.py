@@ -157,7 +157,10 @@ class ScorerTask(Task[Judgment]):
         return Request(prompt="\n".join([query, *texts]), max_tokens=0, query=query, passages=texts)
 
     def read(self, reply: Reply) -> Judgment:
-        return _by_relevance(self, reply.scores)
+        raw, relevance = zip(*reply.scores, strict=True)
+        # The raw scores give the order, since the ends of the range from 0 to 1 are crowded.
+        merit = dict(zip(self.window.passages, raw, strict=True))
+        return replace(_by_relevance(self, relevance), merit=merit, is_coarse=not any(raw))
 
 
 def _by_relevance(task: Task[Judgment], scores: Sequence[float]) -> Judgment:

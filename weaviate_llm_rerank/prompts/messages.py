@@ -48,6 +48,7 @@ class Fit:
 
     prompt_tokens: int | None = None
     """The most that the prompt may take, by our estimate."""
+    context: int | None = None
     extra_output: int = 0
     """Tokens to allow beyond the bare answer, for a model that thinks or chats first."""
     logprobs: bool = False
@@ -69,8 +70,8 @@ class Reply:
     """All that is billed as output, thinking included."""
     cached_tokens: int = 0
     cache_write_tokens: int = 0
-    scores: Sequence[float] = ()
-    """A scorer's relevance for each passage, from 0 to 1."""
+    scores: Sequence[tuple[float, float]] = ()
+    """For each passage, a scorer's own score, and that score as relevance from 0 to 1."""
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ _CLEAN = re.compile(rf"\s*+(?:NONE|{_CLEAN_PAIR}(?:\s++{_CLEAN_PAIR})*+)\s*+")
 _NONE = re.compile(r"(?:^|: )[\"']?NONE(?: ?[-–—(.:].{0,200})?[\"']? *$|\A[Nn]one\.?\Z", re.M)
 _PLAIN_CHAIN = re.compile(r"\[\d{1,5}\] ?> ?\[\d{1,5}\]")
 
-_FIGURE = r"-?\d{1,5}(?:\.\d{1,6})?(?: ?/ ?10{1,2}\b|%)?"
+_FIGURE = r"-?(?:\d{1,5}(?:\.\d{1,6})?|\.\d{1,6})(?: ?/ ?10{1,2}\b|%)?"
 _LABEL = r"(?:(?:relevance[ _]?)?score|relevance|fit)(?: of)?[:=]? ?"
 _ITEM = re.compile(
-    r"(?<![\w.:/-])(?:(?:passage|doc(?:ument)?) ?#?)?(?P<open>\[)?(?P<number>\d{1,5})\]?[\"']?"
-    rf"(?:(?: ?[:=] ?(?:{_LABEL})?| ?[-–(,]? ?{_LABEL}|(?(open) (?:[-–] |\()?| [-–|] ))"
+    r"(?<![\w.:/-])(?:(?:passage|doc(?:ument)?) ?)?#?(?P<open>\[)?(?P<number>\d{1,5})\]?[\"']?"
+    rf"(?:(?: ?[:=] ?(?:{_LABEL})?| ?[-–(,]? ?{_LABEL}|(?(open) (?:[-–] |\()?|(?: [-–|] | \()))"
     rf"[\"']?(?P<relevance>{_FIGURE})(?:(?::|, (?=fit))(?:{_LABEL})?(?P<fit>{_FIGURE}))?[)\]]?"
     r"|:[?-]?)?(?![\w/:]|\.\d)",
     re.I,
@@ -28,9 +28,15 @@ _ITEM = re.compile(
 _GAP = re.compile(r"[\s,;>|\"'{}\[\]]{1,40}(?:(?:and|[-•+]) )?")
 _LINE_START = re.compile(r"^[ \t|{\[\"']{0,8}(?:[-•+] )?\Z", re.M)
 _RANK = re.compile(r"^ {0,4}\d{1,3}[.)] (?=\[|\d{1,5} ?:|passage)", re.M | re.I)
+_RESPELT = {
+    r"(?m)^\|? ?\d{1,3} ?(\| ?\[?\d{1,5}\]? ?\| ?\d{1,3} ?\|?) *$": r"\1",  # A column of ranks.
+    r"(?m)^(\d{1,5}) (\d\d)$": r"\1:\2",
+    r"(?<=[\[ ,])\[(\d{1,5}), ?(\d\d)\]": r"\1:\2",
+    r"(?<=:0),(?=\d{1,2}(?![\d:]))": ".",
+}
 _FLAT_OBJECT = re.compile(r"\{[^{}]{1,600}\}")
 _ANNOUNCED = re.compile(
-    r"\b(?:scores?|answer|ranking|results?|relevant|passages?)\b.{0,30}\Z", re.I
+    r"\b(?:scores?|answer|ranking|results?|relevant|passages?)\b.{0,30}\Z|\A(?:also|and):? \Z", re.I
 )
 
 
@@ -56,19 +62,19 @@ def read_scored(
 ) -> ScoredReading | None:
     """Read the scores that the model gave to some of `size` passages, if it gave any."""
     is_clean = bool(_CLEAN.fullmatch(reply))
-    text = reply if is_clean else _RANK.sub("", _FLAT_OBJECT.sub(_as_pair, answer_text(reply)))
+    text = reply if is_clean else _as_pairs(answer_text(reply))
     if truncated:  # "12:4" may have been going to be "12:45".
         text = re.sub(r"(?<![\d:.])[\d:.]{1,20}$", "", text)
     if not has_fit:  # In "3: 12:45", passage 3 has lost its score.
         text = re.sub(r"(?<=\d): (?=\d{1,5}:\d)", " ", text)
-    items = _best_run(text)
+    items = _answer_in(text)
     # A model that reasons about scores may still conclude with an order.
     if not is_clean and _PLAIN_CHAIN.search(text, items[-1].end() if items else 0):
         return None
     if not items:
         return ScoredReading([], 0, is_clean) if _NONE.search(text) and not truncated else None
     written = _in_points(items)
-    if not is_clean and (_is_list_of_ranks(written, size) or _is_part_of_list(text, items, size)):
+    if _is_list_of_ranks(written, size) or (not is_clean and _is_part_of_list(text, items, size)):
         return None
     # Reversed, so that of a passage's repeats the first stands.
     first = {each.number: each for each in reversed(written) if 1 <= each.number <= size}
@@ -76,6 +82,13 @@ def read_scored(
     if not kept:
         return None
     return ScoredReading(kept, len(written), is_clean and len(kept) == len(written))
+
+
+def _as_pairs(text: str) -> str:
+    """JSON, tables and other spellings, rewritten towards `7:95`."""
+    for spelling, usual in _RESPELT.items():
+        text = re.sub(spelling, usual, text)
+    return _RANK.sub("", _FLAT_OBJECT.sub(_as_pair, text))
 
 
 def _as_pair(found: re.Match[str]) -> str:
@@ -89,27 +102,43 @@ def _as_pair(found: re.Match[str]) -> str:
     return found[0]
 
 
-def _best_run(text: str) -> list[re.Match[str]]:
-    """The longest run of pairs, unless the model goes on to correct it."""
-    runs: list[list[re.Match[str]]] = []
-    for item in _ITEM.finditer(text):
-        if runs and _continues(text, runs[-1][-1], item):
-            runs[-1].append(item)
-        elif item["relevance"] or item[0].endswith(":"):
-            runs.append([item])
-    best: list[re.Match[str]] = []
-    for run in runs:
+def _answer_in(text: str) -> list[re.Match[str]]:
+    """The pairs that the model meant. Runs add up, unless one restates or corrects the others."""
+    answer: list[re.Match[str]] = []
+    named: set[str] = set()
+    for run in _runs(text):
         # A number that leads into prose is no passage, as in "7:95 3:80 2 others are weak".
         if not run[-1]["relevance"] and not _ends_line(text, run[-1]):
             run.pop()
         if not run or not _is_an_answer(text, run):
             continue
-        start = run[0].start()
-        if len(run) >= len(best) or CORRECTION.search(
-            text, max(best[-1].end(), start - 200), start
-        ):
-            best = run
-    return best
+        start, numbers = run[0].start(), {item["number"] for item in run}
+        since = max(answer[-1].end() if answer else start, start - 200)
+        if CORRECTION.search(text, since, start) or (numbers & named and len(run) >= len(answer)):
+            answer, named = run, numbers
+        elif not numbers & named:
+            answer += run
+            named |= numbers
+    return answer
+
+
+def _runs(text: str) -> list[list[re.Match[str]]]:
+    runs: list[list[re.Match[str]]] = []
+    for item in _ITEM.finditer(text):
+        if runs and _continues(text, runs[-1][-1], item):
+            runs[-1].append(item)
+        elif runs and _is_in_remark(text, runs[-1][-1], item):
+            continue
+        elif item["relevance"] or _starts_line(text, item):
+            runs.append([item])
+    return runs
+
+
+def _is_in_remark(text: str, last: re.Match[str], item: re.Match[str]) -> bool:
+    """As the time is in "3:80 - opens at 9:30"."""
+    gap = text[last.end() : min(item.start(), last.end() + 400)]
+    is_remark = len(gap) < 400 and "\n" not in gap and gap.lstrip().startswith(("-", "–", "—", "("))
+    return is_remark and bool(last["relevance"]) and _starts_line(text, last)
 
 
 def _continues(text: str, last: re.Match[str], item: re.Match[str]) -> bool:
@@ -174,4 +203,5 @@ def _is_list_of_ranks(written: list[Scored], size: int) -> bool:
     """Lines such as "1: 7" and "2: 3" give places, and then passages."""
     values = {each.relevance for each in written}
     is_counting = [each.number for each in written] == list(range(1, len(written) + 1))
-    return is_counting and len(values) == len(written) > 1 and values <= set(range(1, size + 1))
+    are_passages = values <= set(range(1, min(size, 29) + 1)) and not values <= {5, 10, 15, 20, 25}
+    return is_counting and len(values) == len(written) > 1 and are_passages

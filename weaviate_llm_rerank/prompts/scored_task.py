@@ -68,12 +68,10 @@ class ScoredTask(RankTask):
         if not self.spec.scores:
             return None
         if reading := self._reading(reply):
-            if _has_scores(reading):
-                return "scores"
-            return "order without the cut" if self.spec.cut else "order"
-        if not (order := read_ranking(reply.text, self._size, truncated=reply.truncated)):
-            return "unreadable"
-        return "order without the cut" if self.spec.cut and order.cut is None else "order"
+            return Form("scores", is_enough=_has_scores(reading) or not self.spec.cut)
+        if order := read_ranking(reply.text, self._size, truncated=reply.truncated):
+            return Form("order", is_enough=order.cut is not None or not self.spec.cut)
+        return Form("unreadable", is_enough=False)
 
     def read(self, reply: Reply) -> Judgment:
         if not (reading := self._reading(reply)):
@@ -87,15 +85,18 @@ class ScoredTask(RankTask):
     def _reading(self, reply: Reply) -> ScoredReading | None:
         has_fit = bool(self.spec.instructions)
         reading = read_scored(reply.text, self._size, truncated=reply.truncated, has_fit=has_fit)
-        if not reading or not reading.passages or self._floor <= 10:
-            return reading
-        # Low scores may be out of 10 or 20, unless they are just what junk gets out of 99.
-        scores = [each.relevance or 0 for each in reading.passages]
-        ignores_floor = len(scores) >= self._most
-        is_junk = ignores_floor and (max(scores) <= 5 or set(scores) <= {0, 5, 10})
-        if 0 < max(scores) <= (10 if reading.is_clean else 20) and not is_junk:
+        if reading and self._may_be_other_scale(reading):
             return replace(reading, passages=as_order(reading.passages), is_clean=False)
         return reading
+
+    def _may_be_other_scale(self, reading: ScoredReading) -> bool:
+        """Scores that are all low may be junk's out of 99, or good passages' out of 10 or 20."""
+        scores = {each.relevance or 0 for each in reading.passages}
+        top, other_top = max(scores, default=0), 10 if reading.is_clean else 20
+        if self.spec.keeps_to_scale or self._floor <= top or not 0 < top <= other_top:
+            return False
+        names_junk_too = len(reading.passages) >= self._most
+        return not (names_junk_too and (top <= 5 or scores <= {0, 5, 10}))
 
     def _judgment(self, reading: ScoredReading, *, is_cut_off: bool) -> Judgment:
         named = {self.window.passages[each.number - 1]: each for each in reading.passages}
@@ -107,7 +108,7 @@ class ScoredTask(RankTask):
         order = tuple(sorted(named, key=lambda p: -merit[p]) if is_whole else named)
 
         # A full reply says nothing of the others, except that they score no more than its last.
-        is_full = is_cut_off or self._size > self._most <= reading.written
+        is_full = is_cut_off or (self._most < self._size and reading.written >= self._most)
         weak = {passage for passage, score in relevance.items() if score < self.spec.threshold}
         rest_is_weak = not is_full or (bool(weak) and not self.spec.instructions)
         marks = bool(self.spec.cut or self.spec.instructions)

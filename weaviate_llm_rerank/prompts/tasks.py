@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from string import ascii_uppercase
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from ..errors import ContextOverflowError
 from ..judgments import Window
@@ -16,11 +16,18 @@ from .tokens import estimate_tokens
 
 T = TypeVar("T")
 Strictness = Literal["lenient", "normal", "strict"]
-Form = Literal["scores", "order", "order without the cut", "unreadable"]
 
 THRESHOLDS: dict[Strictness, float] = {"lenient": 0.25, "normal": 0.5, "strict": 0.75}
 
 _FEWEST_PASSAGE_TOKENS = 8
+
+
+class Form(NamedTuple):
+    """How a model answered a request for scores."""
+
+    kind: Literal["scores", "order", "unreadable"]
+    is_enough: bool
+    """It is not, if a cut is needed and the reply does not say what is relevant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +55,8 @@ class PromptSpec:
     names_all_relevant: bool = False
     scores: bool = False
     """Ask for relevance, and not only for an order."""
+    keeps_to_scale: bool = False
+    """The model has scored out of 99 before, so a low score of its means what it says."""
     threshold: float = THRESHOLDS["normal"]
     """The lowest relevance that counts as relevant."""
 

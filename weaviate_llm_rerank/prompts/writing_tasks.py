@@ -40,12 +40,14 @@ class AnswerTask(Task[str]):
             "Answer the query from these passages alone. After each claim, cite its passage by "
             "the number in square brackets. If they do not hold the answer, say so."
         )
-        cap = self.window.count + fit.extra_output
+        cap = min(self.window.count, fit.context // 4) if fit.context else self.window.count
+        cap += fit.extra_output
         return Request(prompt=self._listwise(lines, task), max_tokens=cap)
 
     def read(self, reply: Reply) -> str:
         if reply.truncated:
             raise BadReplyError("the answer was cut off")
-        if not (text := without_thoughts(reply.text).strip()):
+        text = without_thoughts(reply.text).strip()
+        if not re.sub(r"\[\d+\]|[\s.,>]", "", text):  # Citations alone are no answer.
             raise BadReplyError("the answer is empty")
         return text

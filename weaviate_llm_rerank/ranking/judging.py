@@ -52,15 +52,14 @@ class _Passes:
 
     def _with_trust(self, role: Role, settings: Settings, size: int) -> Settings:
         """Scores that can be trusted need no second reading, in a final or of a lone window."""
-        options, learnt = self.query.options, self.query.scheduler.learnt_of(role.backend)
-        if options["final"] is True or learnt.gives_only_orders:
-            return settings
-        if options["final"] == "auto" and not learnt.steadiness.trust_once():
-            return settings
+        options, scoring = self.query.options, self.query.scheduler.learnt_of(role.backend).scoring
+        scoring.count_ranking()
         samples = settings.samples if size > settings.window else options["samples"] or 1
-        return replace(
-            settings, final="if coarse" if options["final"] else "never", samples=samples
-        )
+        if options["final"] == "auto" and scoring.is_trusted:
+            return replace(settings, final="if coarse", samples=samples)
+        if options["final"] is False and not scoring.gives_only_orders:
+            return replace(settings, final="never", samples=samples)
+        return settings
 
 
 async def judge_segment(
@@ -119,7 +118,7 @@ async def _first_passes(passes: _Passes, pool: list[int]) -> Outcome[tuple[Pass,
         (only,), problems = await side_by_side(query, ordering)
         return Outcome((only, only), problems)
     backend, spec = plan.preference
-    may_score = spec.scores and not query.scheduler.learnt_of(backend).gives_only_orders
+    may_score = spec.scores and not query.scheduler.learnt_of(backend).scoring.gives_only_orders
     if not (may_score and backend is plan.relevance.backend):
         marking = passes.ranking(plan.relevance, pool, depth)
         (by_relevance, for_page), problems = await side_by_side(query, marking, ordering)
@@ -129,6 +128,9 @@ async def _first_passes(passes: _Passes, pool: list[int]) -> Outcome[tuple[Pass,
         return Outcome((for_page, for_page), problems)
     marking = passes.ranking(plan.relevance.asking(scores=False), pool, depth)
     (by_relevance,), more = await side_by_side(query, marking)
+    # Some replies may have given scores after all, and what they found weak stays so.
+    weak = for_page.irrelevant & for_page.relevance.keys()
+    by_relevance = replace(by_relevance, irrelevant=by_relevance.irrelevant | weak)
     return Outcome((for_page, by_relevance), problems + more)
 
 

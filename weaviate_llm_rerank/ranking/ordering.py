@@ -68,8 +68,9 @@ async def rank(
         return Outcome(PartialRanking.unjudged(shortlist.order), tuple(problems))
     if autocut and ranking.cut is None and depth > size:
         problems += remark(f"all {size} candidates that the model saw are relevant")
-    if options["min_relevance"] is not None and not ranking.relevance:
-        problems += remark("the model gave no scores, so the nearest strictness made the cut")
+    kept = ranking.order[: ranking.cut][:depth]
+    if options["min_relevance"] is not None and not all(p in ranking.relevance for p in kept):
+        problems += remark("the model gave no scores for some hits, so the nearest strictness cut")
     return Outcome(ranking.within(list(copies.values()), autocut=autocut), tuple(problems))
 
 

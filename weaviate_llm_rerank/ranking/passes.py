@@ -1,14 +1,15 @@
 """A *pass* is one run of a strategy with one prompt. Several passes can share their rounds."""
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 from ..backends.base import Backend
 from ..errors import BadReplyError
 from ..judgments import Judgment, Window, irrelevant_after, mean_relevance
-from ..outcome import Outcome, Problem, Problems
+from ..llm.scoring import Scoring
+from ..outcome import Outcome, Problems
 from ..plan import Role
 from ..prompts.judging_tasks import FirstTokenTask, PointwiseTask, RankTask, ScorerTask
 from ..prompts.profiles import SCORER
@@ -21,18 +22,40 @@ from ..strategies.base import Ranked, Rounds
 @dataclass(frozen=True)
 class Pass:
     ranked: Ranked
-    relevance: Mapping[int, float]
-    """From the first round. A later one changes only the order."""
-    irrelevant: frozenset[int]
-    is_answered: bool
-    is_scored: bool
+    relevance: Mapping[int, float] = field(default_factory=dict)
+    """Each passage's first reading. A later round changes only its place."""
+    irrelevant: frozenset[int] = frozenset()
+    is_answered: bool = False
+    is_scored: bool = False
     """Every reply of the first round gave scores."""
-    repaired: bool
-    problems: Problems
+    repaired: bool = False
+    problems: Problems = ()
 
     @property
     def top(self) -> list[int]:
         return self.ranked.order[: self.ranked.ranked_depth]
+
+    def after(
+        self, windows: Sequence[Window], judgments: Sequence[Judgment | None], spec: PromptSpec
+    ) -> "Pass":
+        """What is known after one more round."""
+        given = [judgment for judgment in judgments if judgment]
+        relevance = {**mean_relevance(given), **self.relevance}
+        irrelevant = irrelevant_after(self.irrelevant, windows, judgments)
+        if self.is_scored:  # A final is not asked what is relevant.
+            irrelevant = self.irrelevant
+        if spec.cut or spec.instructions:
+            weak = {passage for passage, value in relevance.items() if value < spec.threshold}
+            irrelevant = irrelevant.difference(relevance) | weak
+        all_scored = bool(given) and all(judgment.relevance for judgment in given)
+        return replace(
+            self,
+            relevance=relevance,
+            irrelevant=irrelevant,
+            is_answered=self.is_answered or bool(given),
+            is_scored=self.is_scored if self.is_answered else all_scored,
+            repaired=self.repaired or any(judgment.repaired for judgment in given),
+        )
 
 
 Running = Generator[list[tuple[Backend, Task[Judgment]]], Sequence[Judgment | None], Pass]
@@ -42,35 +65,24 @@ def start(
     query: QueryContext, inputs: PromptInputs, role: Role, rounds: Rounds[Ranked], *, by_score: bool
 ) -> Running:
     """Turns a strategy's windows into tasks, and notes what their judgments say of relevance."""
-    kind, spec = _kind_of_task(role.spec, by_score=by_score), role.spec
-    relevance, irrelevant, is_scored = dict[int, float](), frozenset[int](), False
-    problems, given = list[Problem](), list[Judgment]()
+    kind, so_far = _kind_of_task(role.spec, by_score=by_score), Pass(Ranked([], 0))
+    scoring = query.scheduler.learnt_of(role.backend).scoring
     try:
         windows = next(rounds)
         while True:
+            spec = _spec_for(role.spec, windows, so_far)
+            spec = replace(spec, keeps_to_scale=scoring.keeps_to_scale)
             judgments = yield [(role.backend, kind(inputs, spec, window)) for window in windows]
             if by_score and _has_one_score(judgments, can_cut=bool(spec.cut)):
                 error = BadReplyError("the model gave every passage the same score")
-                problems.append(query.scheduler.failure(error))
+                so_far = replace(so_far, problems=(query.scheduler.failure(error),))
                 judgments = [None] * len(windows)
             if role.spec.scores:
-                _check_steadiness(query, role, relevance, windows, judgments)
-            if not is_scored:
-                irrelevant = irrelevant_after(irrelevant, windows, judgments)
-            if not given and (answered := list(filter(None, judgments))):
-                relevance = mean_relevance(answered)
-                is_scored = all(judgment.relevance for judgment in answered)
-                spec = _for_later_rounds(spec, is_scored=is_scored and all(judgments))
-            if role.spec.cut or role.spec.instructions:
-                weak = {p for p, value in relevance.items() if value < spec.threshold}
-                irrelevant = irrelevant.difference(relevance) | weak
-            given += filter(None, judgments)
+                _check_steadiness(scoring, spec, so_far.relevance, windows, judgments)
+            so_far = so_far.after(windows, judgments, role.spec)
             windows = rounds.send(judgments)
     except StopIteration as end:
-        repaired = any(judgment.repaired for judgment in given)
-        return Pass(
-            end.value, relevance, irrelevant, bool(given), is_scored, repaired, tuple(problems)
-        )
+        return replace(so_far, ranked=end.value)
 
 
 def _kind_of_task(spec: PromptSpec, *, by_score: bool) -> type[Task[Judgment]]:
@@ -81,32 +93,35 @@ def _kind_of_task(spec: PromptSpec, *, by_score: bool) -> type[Task[Judgment]]:
     return ScoredTask if spec.profile.gives_scores else RankTask
 
 
-def _for_later_rounds(spec: PromptSpec, *, is_scored: bool) -> PromptSpec:
-    """A final gives an order, which is shorter and no worse. Only fit needs scores again."""
-    if not is_scored:
+def _spec_for(spec: PromptSpec, windows: Sequence[Window], so_far: Pass) -> PromptSpec:
+    """A final gives an order, which is shorter and no worse, unless it has more to find out."""
+    if not so_far.is_answered:
+        return spec
+    if not so_far.is_scored:
         return replace(spec, scores=False)
-    return spec if spec.instructions else replace(spec, scores=False, cut=None)
+    are_known = all(p in so_far.relevance for window in windows for p in window.passages)
+    return replace(spec, scores=False, cut=None) if are_known and not spec.instructions else spec
 
 
 def _check_steadiness(
-    query: QueryContext,
-    role: Role,
+    scoring: Scoring,
+    spec: PromptSpec,
     earlier: Mapping[int, float],
     windows: Sequence[Window],
     judgments: Sequence[Judgment | None],
 ) -> None:
     """Any passages that are read a second time show how far the first scores can be trusted."""
-    steadiness, first = query.scheduler.learnt_of(role.backend).steadiness, dict(earlier)
+    first = dict(earlier)
     for window, judgment in zip(windows, judgments, strict=True):
-        if judgment and (judgment.relevance or not role.spec.instructions):
-            steadiness.compare(first, judgment, window.passages)
+        if judgment and (judgment.relevance or not spec.instructions):
+            scoring.compare(first, judgment, window.passages)
             first.update({p: value for p, value in judgment.relevance.items() if p not in first})
 
 
 def _has_one_score(judgments: Sequence[Judgment | None], *, can_cut: bool) -> bool:
     """One score for different passages is no ranking, and hints that the model saw none of them."""
     given = [judgment for judgment in judgments if judgment]
-    scores = [score for judgment in given for score in judgment.relevance.values()]
+    scores = [score for judgment in given for score in judgment.merit.values()]
     if len(scores) < 2 or len(set(scores)) > 1:
         return False
     # Equal grades can still say that all is relevant, or that nothing is.

@@ -46,7 +46,7 @@ async def prefilter(query: QueryContext, pool: Sequence[Passage]) -> Outcome[Sho
             has_worked = not isinstance(scorer, Scorer) or scorer.has_worked
             return Outcome(None, (query.scheduler.failure(error, has_worked=has_worked),))
 
-    cache = query.cache if name else replace(query.cache, store=None)
+    cache = query.cache if name else replace(query.cache, store=None, is_read_only=False)
     key = digest("prefilter", name, query.text, texts)
     found, problems = await cache.get(key, _Scores, lambda e: len(e.scores) == len(texts), score)
     if not found:

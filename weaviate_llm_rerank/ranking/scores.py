@@ -17,30 +17,40 @@ def descending(relevance: Sequence[float | None]) -> list[float | None]:
     """The values, made to fall along the list by changing as few of them as possible.
 
     A final or an instruction may have put a passage out of the order of relevance. It takes the
-    nearest value between its neighbours'. Unknown values after the last known one stay unknown.
+    nearest value between its neighbours', so `.9 .5 .8 .7` becomes `.9 .8 .8 .7`. An unknown value
+    falls as 1 / rank from the one above, and stays unknown if no known one follows.
     """
-    # `runs[n]` is the length of the longest falling run that starts at n, by patience sorting.
-    runs, lowest_starts = dict[int, int](), list[float]()
+    kept = _longest_falling_run(relevance)
+    floors: list[float | None] = []
     for place in reversed(range(len(relevance))):
-        if (value := relevance[place]) is not None:
-            runs[place] = length = bisect_right(lowest_starts, value)
-            lowest_starts[length : length + 1] = [value]
-    kept, above, wanted = dict[int, float](), 1.0, len(lowest_starts) - 1
-    starts: dict[int, list[int]] = {}
-    for place in runs:
-        starts.setdefault(runs[place], []).append(place)
-    for length in range(wanted, -1, -1):  # Of equally long runs, the last starts highest.
-        place = next(n for n in starts[length] if (relevance[n] or 0) <= above)
-        kept[place] = above = relevance[place] or 0
-
+        floors.append(kept.get(place, floors[-1] if floors else None))
     values: list[float | None] = []
-    below: float | None = None
-    for place in reversed(range(len(relevance))):
-        below = kept.get(place, below)
-        values.append(max((v for v in (relevance[place], below) if v is not None), default=None))
-    return list(
-        accumulate(reversed(values), lambda a, b: b if a is None or b is None else min(a, b))
-    )
+    above = 1.0
+    for place, (value, floor) in enumerate(zip(relevance, reversed(floors), strict=True)):
+        if value is None and floor is None:
+            values.append(None)
+            continue
+        wanted = above * max(place, 1) / (place + 1) if value is None else value
+        above = max(floor or 0, min(above, wanted))
+        values.append(above)
+    return values
+
+
+def _longest_falling_run(values: Sequence[float | None]) -> dict[int, float]:
+    """Values by place, found by patience sorting. Of equally long runs, the highest."""
+    # Pile n holds the values that start a run of n + 1, from the last, which is also the highest.
+    piles: list[list[tuple[int, float]]] = []
+    for place in reversed(range(len(values))):
+        if (value := values[place]) is not None:
+            number = bisect_right(piles, value, key=lambda pile: pile[-1][1])
+            if number == len(piles):
+                piles.append([])
+            piles[number].append((place, value))
+    run, above = dict[int, float](), 1.0
+    for pile in reversed(piles):
+        place, above = next(each for each in pile if each[1] <= above)
+        run[place] = above
+    return run
 
 
 def scores_of(
@@ -57,6 +67,7 @@ def scores_of(
     places = {position: place for place, position in enumerate(models_order)}
     unknown = len(models_order)
     own = [places.get(position, unknown) for position in order]
+    # A hit takes the target of the model's best among itself and those that it now stands above.
     standing = [unknown if p in lowered else place for p, place in zip(order, own, strict=True)]
     best_to_come = reversed(list(accumulate(reversed(standing), min)))
 
