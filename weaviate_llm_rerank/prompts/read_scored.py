@@ -65,7 +65,8 @@ def read_scored(
     text = reply if is_clean else _as_pairs(answer_text(reply))
     if truncated:  # "12:4" may have been going to be "12:45".
         text = re.sub(r"(?<![\d:.])[\d:.]{1,20}$", "", text)
-    if not has_fit:  # In "3: 12:45", passage 3 has lost its score.
+    if not has_fit:  # "3: 12:45" starts a line with a rank, or else passage 3 has lost its score.
+        text = re.sub(r"(?m)^\d{1,3}: (?=\d{1,5}:\d)", "", text)
         text = re.sub(r"(?<=\d): (?=\d{1,5}:\d)", " ", text)
     items = _answer_in(text)
     # A model that reasons about scores may still conclude with an order.
@@ -154,7 +155,7 @@ def _is_an_answer(text: str, run: list[re.Match[str]]) -> bool:
     """Not an echoed example, nor a time or a ratio in a sentence."""
     lead_in = text[max(0, run[0].start() - 80) : run[0].start()].rpartition("\n")[2]
     scored = sum(bool(item["relevance"]) for item in run)
-    if 2 * scored < len(run) or EXAMPLE.search(lead_in):
+    if 2 * scored < len(run) or EXAMPLE.search(lead_in) or lead_in.endswith(" format "):
         return False
     is_introduced = _starts_line(text, run[0]) or bool(_ANNOUNCED.search(lead_in))
     return scored > 1 or (is_introduced and _ends_line(text, run[-1]))
