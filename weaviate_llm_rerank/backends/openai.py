@@ -128,15 +128,19 @@ class OpenAIBackend(Backend):
             raise
 
     async def _post(self, request: Request, parameters: dict[str, Any]) -> bytes:
-        common = {"model": self.model, "stream": False}  # Some gateways stream unless told not to.
-        if request.raw_prompt:
-            body = {**common, "prompt": request.raw_prompt, **parameters}
-            send = partial(self._client.post, "/completions", body=body, cast_to=bytes)
-        else:
+        # Some gateways stream unless told not to.
+        common: dict[str, Any] = {"model": self.model, "stream": False}
+        raw = request.raw_prompt
+        path = "/completions" if raw else "/chat/completions"
+        common |= {"prompt": raw} if raw else {"messages": request.messages}
+        # The typed call costs more CPU, but a user's own client may be traced through it.
+        if is_typed := self._given_client is not None and not raw:
             create = self._client.chat.completions.with_raw_response.create
-            send = partial(create, **common, messages=request.messages, extra_body=parameters)
+            send = partial(create, **common, extra_body=parameters)
+        else:
+            send = partial(self._client.post, path, body=common | parameters, cast_to=bytes)
         response = await (in_thread(send) if isinstance(self._client, openai.OpenAI) else send())
-        return bytes(response if request.raw_prompt else response.content)
+        return bytes(response.content if is_typed else response)
 
     async def _parameters(self, request: Request) -> dict[str, Any]:
         return self._dialect.parameters(request)

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic_core import from_json
@@ -57,6 +58,7 @@ class ScoredReading:
     """The reply was the asked format and nothing else."""
 
 
+@lru_cache(maxsize=8)  # A reply is read once to see if it will do, and then again.
 def read_scored(
     reply: str, size: int, *, truncated: bool = False, has_fit: bool = False
 ) -> ScoredReading | None:
