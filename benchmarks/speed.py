@@ -1,6 +1,7 @@
 """Quality, latency, tokens and CPU time beside the peers, against a simulated judge and server."""
 
 import argparse
+import gc
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -106,6 +107,7 @@ class Bench:
         for key in list(self.folder.queries)[::-1][:primed]:
             timed(key)
         self.totals()
+        gc.collect()  # Or one system pays for collecting what the others imported.
         cpu = time.process_time()
         with ThreadPoolExecutor(at_once) as threads:
             seconds = fmean(threads.map(timed, keys))

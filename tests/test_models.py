@@ -407,3 +407,13 @@ def test_the_recommended_model_is_named_once_and_is_known():
     assert backend.price and not (backend.needs_probe(logprobs=False) or backend.thinks)
     pages = [p for folder in ("docs", "docker", "examples") for p in (root / folder).glob("*.*")]
     assert [page.name for page in pages if re.search(r"gpt-\d", page.read_text("utf-8"))] == []
+
+
+def test_a_round_count_is_checked_only_if_no_longer_prompt_was_taken_whole():
+    def calls(words):
+        pool = [f"{n} " + "word " * words for n in range(8)]
+        return reranker.rerank("q", pool).report.calls
+
+    counts = [3000, 2048, 2048, 1500]
+    reranker = Reranker(Scripted(*(Reply("1:90", input_tokens=count) for count in counts)))
+    assert [calls(200), calls(190), calls(230)] == [1, 1, 2]

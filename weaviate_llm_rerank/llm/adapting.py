@@ -118,9 +118,11 @@ class Attempts:
 
         # A count that is too low or too round is checked by sending a shorter prompt.
         first = self._suspects[0] if self._suspects else None
-        learnt.largest_prompt = max(learnt.largest_prompt, counted)
-        may_be_limit = counted > learnt.largest_prompt - 4 and _is_round(counted, request.text)
-        is_odd = counted < fewest or may_be_limit
+        learnt.largest_prompt = max(learnt.largest_prompt, (counted, len(request.text)))
+        # If the server took a longer prompt and counted more, it has not cut this one.
+        most, length = learnt.largest_prompt
+        fits = counted < most - 3 and len(request.text) <= length
+        is_odd = counted < fewest or (not fits and _is_round(counted, request.text))
         has_fallen = first and counted < 0.98 * first.counted
         if counted >= _SMALLEST_CUT and (
             counted in (learnt.cut_at, first and first.counted) or (is_odd and not has_fallen)

@@ -23,8 +23,8 @@ class Learnt:
     logprob_misses: int = 0
     """Replies in a row whose first token was not one of the choices."""
     scoring: Scoring = field(default_factory=Scoring, compare=False)
-    largest_prompt: int = field(default=0, compare=False)
-    """By the server's own count. A prompt that it counts lower was not cut to fit."""
+    largest_prompt: tuple[int, int] = field(default=(0, 0), compare=False)
+    """The server's highest count so far, and that prompt's length in characters."""
     cut_at: int | None = None
     """The size to which the server silently cuts a longer prompt."""
     prompt_tokens: int | None = None

@@ -16,6 +16,7 @@ _SHORT_CHARS = 160
 """Values up to this length are shown with their label."""
 
 _BRACKETS = str.maketrans("[{［｛【〔⟦]}］｝】〕⟧", "((((((()))))))")
+_BRACKET = re.compile(f"[{re.escape(''.join(map(chr, _BRACKETS)))}]")
 _TAG_START = re.compile(r"[<＜﹤](?![\s\d=])")
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
@@ -31,13 +32,15 @@ def check_size(texts: Sequence[str]) -> None:
 
 def one_line(text: str) -> str:
     """Text with no line breaks and nothing that a terminal or a model would act on unseen."""
-    text = text if text.isprintable() else _INVISIBLE.sub("", text)
-    return " ".join(text.split())
+    if not text.isprintable():
+        return " ".join(_INVISIBLE.sub("", text).split())
+    return " ".join(text.split()) if "  " in text else text.strip()
 
 
 def escape(text: str) -> str:
     """Text that cannot forge a number, a block of labels or a chat-template token."""
-    return _TAG_START.sub("‹", one_line(text).translate(_BRACKETS))
+    text = _BRACKET.sub(lambda found: found[0].translate(_BRACKETS), one_line(text))
+    return _TAG_START.sub("‹", text)
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,8 @@ class PassageRenderer:
         return passage.shortened(self.terms, self._tokens)
 
     def _excerpt(self, texts: list[str]) -> str:
+        if len(texts) == 1 and estimate_tokens(texts[0]) <= self._tokens:
+            return texts[0]
         check_size(texts)
         # Cut roughly first, so that the costlier steps never see a whole book.
         rough = [" ".join(excerpt(text, self.terms, 8 * self._tokens).split()) for text in texts]
