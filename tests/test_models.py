@@ -11,6 +11,7 @@ from weaviate_llm_rerank import (
     OpenAIBackend,
     Price,
     Profile,
+    Reply,
     RerankEndpoint,
     Reranker,
     VLLMBackend,
