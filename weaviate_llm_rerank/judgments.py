@@ -41,14 +41,13 @@ class Judgment:
 
 
 def merge(prior: Sequence[int], judgments: Sequence[Judgment | None]) -> Judgment | None:
-    """Several readings of one window as one, by vote. Mean merit settles ties, then `prior`."""
+    """Several readings of one window as one, by vote. `prior` settles ties."""
     given = [judgment for judgment in judgments if judgment]
     if len(given) <= 1:
         return next(iter(given), None)
     named = {passage for judgment in given for passage in judgment.order}
     merit = _means([judgment.merit for judgment in given])
-    ties = by_score([passage for passage in prior if passage in named], merit)
-    order = kemeny([judgment.order for judgment in given], ties)
+    order = kemeny([judgment.order for judgment in given], [p for p in prior if p in named])
     return Judgment(tuple(order), mean_relevance(given), merit)
 
 
