@@ -38,6 +38,8 @@ COMMAND = [sys.executable, "-m", "weaviate_llm_rerank"]
 class Instant:
     async def __call__(self, path, body):
         prompt = body["messages"][-1]["content"]
+        if "Answer the query" in prompt:
+            return completion("It checks them [1].")
         names = re.findall(r"^\[(\d+)\]", prompt, re.MULTILINE)
         # A passage's score comes from its count of words, so that it is steady.
         felt = dict(

@@ -48,6 +48,6 @@ class AnswerTask(Task[str]):
         if reply.truncated:
             raise BadReplyError("the answer was cut off")
         text = without_thoughts(reply.text).strip()
-        if not re.sub(r"\[\d+\]|[\s.,>]", "", text):  # Citations alone are no answer.
+        if not re.sub(r"\[\d+\]|[\s.,]", "", text):  # Citations alone are no answer.
             raise BadReplyError("the answer is empty")
         return text
