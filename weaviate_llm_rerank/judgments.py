@@ -21,6 +21,10 @@ class Window:
     """No later round needs this answer."""
 
 
+def windows_of(passages: Sequence[int], size: int) -> list[Window]:
+    return [Window(tuple(passages[n : n + size])) for n in range(0, len(passages), size)]
+
+
 @dataclass(frozen=True)
 class Judgment:
     order: tuple[int, ...]

@@ -97,6 +97,7 @@ class Experiment:
             pools[key] = Results(ids, [chunk for each in chunks.values() for chunk in each])
         asking = {"strategy": "pointwise", "autocut": True, "rules": (), "instructions": None}
         asking |= {"prefilter": None, "when": True, "min_results": 0, "explain": False}
+        # Only if set, since one more name here would change the keys of a version 1 journal.
         if self._config.options.get("min_relevance") is not None:
             asking["min_relevance"] = None
         judge = self._config.judge_backend() or self._backends[0]

@@ -7,7 +7,7 @@ works is remembered in `Learnt`, so that later calls get it right at once.
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..backends.base import Backend
 from ..backends.chat_template import lost_prompt
@@ -16,12 +16,15 @@ from ..prompts.messages import Fit, Reply, Request
 from ..prompts.reply_text import without_thoughts
 from ..prompts.tasks import Task
 from ..prompts.tokens import estimate_tokens, fewest_tokens
+from ..runtime import in_thread
 from .model_state import Learnt
 
+T = TypeVar("T")
 Send = Callable[[Request, int], Awaitable[Reply]]
 """Sends a request of about that many tokens."""
 
 _MOST_REQUESTS = 8
+_LONG_REPLY = 5000
 _CHATTING_TOKENS = 512
 _THINKING_TOKENS = 8192
 _MOST_LOGPROB_MISSES = 3
@@ -74,7 +77,7 @@ class Attempts:
             else:
                 if reply is None:
                     failure = ContextOverflowError("the server silently cuts the prompt")
-                elif self._is_usable(request, reply) and self._has_usable_form(reply):
+                elif self._is_usable(request, reply) and await self._has_usable_form(reply):
                     self._remember()
                     return reply
         raise failure
@@ -161,9 +164,9 @@ class Attempts:
         self._extra = wanted
         return False
 
-    def _has_usable_form(self, reply: Reply) -> bool:
+    async def _has_usable_form(self, reply: Reply) -> bool:
         """A model that was to give scores, and gave nothing that will do, is asked for an order."""
-        if not (form := self._task.form_of(reply)):
+        if not (form := await read_with(self._task.form_of, reply)):
             return True
         record = self._learnt.scoring
         record.note(form, were_asked_for=self._scores)
@@ -182,6 +185,11 @@ class Attempts:
             learnt.extra_output[type(self._task)] = self._extra
             if self._extra > _CHATTING_TOKENS and self._task.is_judgment:
                 learnt.thinks, learnt.logprob_misses = True, _MOST_LOGPROB_MISSES
+
+
+async def read_with(read: Callable[[Reply], T], reply: Reply) -> T:
+    """A long reply is read in a thread, or it would hold up other queries."""
+    return await in_thread(read, reply) if len(reply.text) > _LONG_REPLY else read(reply)
 
 
 def _is_round(tokens: int, text: str) -> bool:

@@ -16,9 +16,9 @@ from ..errors import BackendError, BadReplyError, CutOffError, UnavailableError
 from ..prompts.messages import Exchange, Reply, Request
 from ..prompts.tasks import Task
 from ..prompts.tokens import estimate_tokens
-from ..runtime import in_thread, on_caller_loop
+from ..runtime import on_caller_loop
 from ..telemetry import logger
-from .adapting import Attempts
+from .adapting import Attempts, read_with
 from .budgets import Charge, PeriodBudget, QueryBudget, Usage, reserved
 from .model_state import ModelState
 
@@ -26,7 +26,6 @@ T = TypeVar("T")
 OnError = Literal["auto", "fallback", "raise"]
 
 _ATTEMPTS = 3
-_LONG_REPLY = 5000
 _backoff = tenacity.wait_exponential(multiplier=0.05) + tenacity.wait_random(0, 0.1)
 
 
@@ -110,8 +109,7 @@ class Call(Generic[T]):
                 raise
             except Exception as error:
                 raise BackendError(f"the backend raised {type(error).__name__}") from error
-        is_long = len(reply.text) > _LONG_REPLY  # Reading it would hold up other queries.
-        return await in_thread(task.read, reply) if is_long else task.read(reply)
+        return await read_with(task.read, reply)
 
     def _is_hopeless(self, state: tenacity.RetryCallState) -> bool:
         too_late = time.monotonic() + state.upcoming_sleep >= self._deadline

@@ -135,9 +135,9 @@ class PassageRenderer:
         return passage.shortened(self.terms, self._tokens)
 
     def _excerpt(self, texts: list[str]) -> str:
+        check_size(texts)
         if len(texts) == 1 and estimate_tokens(texts[0]) <= self._tokens:
             return texts[0]
-        check_size(texts)
         # Cut roughly first, so that the costlier steps never see a whole book.
         rough = [" ".join(excerpt(text, self.terms, 8 * self._tokens).split()) for text in texts]
         share = fair_share([estimate_tokens(text) for text in rough], self._tokens)

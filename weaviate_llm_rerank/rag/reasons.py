@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..judgments import Window
+from ..judgments import windows_of
 from ..outcome import Outcome, repair
 from ..prompts.passages import Passage
 from ..prompts.writing_tasks import ExplainTask
@@ -25,7 +25,7 @@ async def explain(query: QueryContext, passages: Sequence[Passage]) -> Outcome[d
     backend, spec = query.plan.preference or query.plan.writer
 
     async def ask() -> Outcome[_Reasons | None]:
-        windows = [Window(places[start : start + _PER_CALL]) for start in places[::_PER_CALL]]
+        windows = windows_of(places, _PER_CALL)
         replies, problems = await query.scheduler.round(
             [(backend, ExplainTask(inputs, spec, window)) for window in windows]
         )

@@ -12,7 +12,7 @@ guard protects. A model that gives only orders may take more:
 
 from dataclasses import dataclass, replace
 
-from ..judgments import Window, by_score
+from ..judgments import by_score, windows_of
 from ..outcome import Outcome, any_failed
 from ..plan import Role
 from ..prompts.tasks import PromptInputs
@@ -45,7 +45,7 @@ class _Passes:
         size = self.settings.window if role.spec.profile.listwise else 1
 
         def rounds() -> Rounds[Ranked]:
-            yield [Window(tuple(pool[n : n + size])) for n in range(0, len(pool), size)]
+            yield windows_of(pool, size)
             return Ranked(pool, len(pool))
 
         return start(self.query, self.inputs, role, rounds(), by_score=size == 1)

@@ -41,9 +41,9 @@ class Pass:
         """What is known after one more round."""
         given = [judgment for judgment in judgments if judgment]
         relevance = {**mean_relevance(given), **self.relevance}
-        irrelevant = irrelevant_after(self.irrelevant, windows, judgments)
-        if self.is_scored:  # A final is not asked what is relevant.
-            irrelevant = self.irrelevant
+        irrelevant = self.irrelevant
+        if not self.is_scored:  # After scores, a final is not asked what is relevant.
+            irrelevant = irrelevant_after(irrelevant, windows, judgments)
         if spec.cut or spec.instructions:
             weak = {passage for passage, value in relevance.items() if value < spec.threshold}
             irrelevant = irrelevant.difference(relevance) | weak

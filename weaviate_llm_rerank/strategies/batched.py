@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..judgments import Window, by_score
+from ..judgments import by_score, windows_of
 from .base import Ranked, Rounds, Settings, Strategy
 
 _BATCH = 1000
@@ -10,7 +10,7 @@ _BATCH = 1000
 
 
 def batched(pool: Sequence[int], settings: Settings) -> Rounds[Ranked]:
-    judgments = yield [Window(tuple(pool[n : n + _BATCH])) for n in range(0, len(pool), _BATCH)]
+    judgments = yield windows_of(pool, _BATCH)
     merit = {p: score for each in judgments if each for p, score in each.merit.items()}
     return Ranked(by_score(pool, merit), len(pool))
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ..judgments import Window, by_score, mean_relevance
+from ..judgments import by_score, mean_relevance, windows_of
 from .base import Ranked, Rounds, Settings, Strategy
 
 
 def pointwise(pool: Sequence[int], settings: Settings) -> Rounds[Ranked]:
-    judgments = yield [Window((passage,)) for passage in pool]
+    judgments = yield windows_of(pool, 1)
     return Ranked(by_score(pool, mean_relevance(judgments)), len(pool))
 
 
